@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test conformance bench lint drivers
+
+demo: $(VENV)/.models drivers
+	$(BIN)/python examples/classify.py $(if $(IMAGE),"$$IMAGE")
+
+test: $(VENV)/.test drivers
+	$(BIN)/python -m pytest -n 2 -q --ignore=tests/conformance
+
+conformance: $(VENV)/.conformance drivers
+	$(BIN)/python -m pytest -n 2 -q tests/conformance
+
+bench: $(VENV)/.models drivers
+	$(BIN)/python -m benchmarks
+
+# mypy cannot follow setuptools' mapping of three folders to one package, so it gets a copy laid out as one.
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed
+	cp -Rp engine build/typed/twinshade && cp -Rp backends shared build/typed/twinshade/
+	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p twinshade
+
+drivers:
+	@sh scripts/drivers.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@

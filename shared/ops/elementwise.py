@@ -1,0 +1,29 @@
+"""Ops that apply a function of `scalar` or `maths` to broadcast elements."""
+
+from collections.abc import Callable
+
+from twinshade.shared import dtypes, shapes
+from twinshade.shared.dtypes import DType
+from twinshade.shared.expr import Expr, Value, wrap
+from twinshade.shared.forms import Input, Map
+from twinshade.shared.op import Op, index_of, op
+
+
+def pointwise(name: str, function: Callable[..., Value], planewise: bool = False) -> Op:
+    """The op of a function of elements. Its result has the last input's dtype, unless the function's differs."""
+
+    def build(*inputs: Input) -> Map:
+        shape = shapes.broadcast(name, *(x.shape for x in inputs))
+
+        def element(*index: Expr) -> Expr:
+            return wrap(function(*(x.broadcast(index) for x in inputs)))
+
+        computed, stored = element(*index_of(shape)).dtype, inputs[-1].dtype
+        return Map(shape, stored if computed is dtypes.register(stored) else computed, element)
+
+    return Op(build, name, planewise)
+
+
+@op
+def astype(x: Input, dtype: DType) -> Map:
+    return Map(x.shape, dtype, lambda *index: x[index])

@@ -1,0 +1,84 @@
+"""Reductions over axes. Each drops the axes that it reduces."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from twinshade.shared import dtypes, indices, scalar
+from twinshade.shared.dtypes import INT32, DType
+from twinshade.shared.expr import Expr, Index
+from twinshade.shared.forms import Input, Reduce
+from twinshade.shared.op import Op, op, planewise_op
+from twinshade.shared.shapes import Shape
+from twinshade.shared.simplify import bitcast, cast, is_nan, select
+
+
+def over_axes(x: Input, axes: Shape, dtype: DType, term: Callable[[Expr, Expr], Any], *rest: Any) -> Reduce:
+    """A reduction whose term is `term(element, its number along the axes)`. `axes` are ascending."""
+    extents = [x.shape[axis] for axis in axes]
+
+    def at(index: Index, k: Index) -> Any:
+        kept, reduced = iter(index), iter(k)
+        element = x[[next(reduced if axis in axes else kept) for axis in range(x.ndim)]]
+        return term(element, indices.ravel(k, extents))
+
+    return Reduce([n for axis, n in enumerate(x.shape) if axis not in axes], dtype, extents, at, *rest)
+
+
+@planewise_op
+def sum(x: Input, axes: Shape, dtype: DType) -> Reduce:
+    return over_axes(x, axes, dtype, lambda element, _: element.astype(dtypes.register(dtype)))
+
+
+@planewise_op
+def mean(x: Input, axes: Shape, dtype: DType) -> Reduce:
+    count = prod(x.shape[axis] for axis in axes)
+    return over_axes(x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, lambda a, b: a + b, lambda s: s / count)
+
+
+@op
+def max(x: Input, axes: Shape) -> Reduce:
+    return over_axes(x, axes, x.dtype, lambda element, _: element, dtypes.extremes(x.dtype)[0], scalar.maximum)
+
+
+@op
+def min(x: Input, axes: Shape) -> Reduce:
+    return over_axes(x, axes, x.dtype, lambda element, _: element, dtypes.extremes(x.dtype)[1], scalar.minimum)
+
+
+def order_key(x: Expr) -> Expr:
+    """An int32 that orders as `x` does, with -0.0 equal to 0.0. It says nothing of NaN."""
+    if x.dtype is dtypes.FLOAT32:
+        bits = bitcast(x, INT32)
+        return select(bits < 0, -(bits & 0x7FFFFFFF), bits)
+    return cast(x ^ 0x80000000 if x.dtype is dtypes.UINT32 else x, INT32)
+
+
+def _search(name: str, greatest: bool, skip_nan: bool) -> Op:
+    """The place of an extreme. Comparing integer keys makes NaN and ties the same on every driver."""
+    lowest, nowhere = -(2**31), 2**31 - 1
+
+    def term(element: Expr, place: Expr) -> Index:
+        key = order_key(element) if greatest else ~order_key(element)
+        missing = is_nan(element)
+        if skip_nan:
+            return select(missing, lowest, key), select(missing, nowhere, place)
+        return select(missing, nowhere, key), place
+
+    def merge(a: Index, b: Index) -> Index:
+        wins = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
+        return select(wins, b[0], a[0]), select(wins, b[1], a[1])
+
+    def finish(best: Index) -> Expr:
+        return select(best[1] == nowhere, -1, best[1]) if skip_nan else best[1]
+
+    def build(x: Input, axes: Shape) -> Reduce:
+        return over_axes(x, axes, INT32, term, (lowest, nowhere), merge, finish)
+
+    return Op(build, name)
+
+
+argmax = _search("argmax", greatest=True, skip_nan=False)
+argmin = _search("argmin", greatest=False, skip_nan=False)
+nanargmax = _search("nanargmax", greatest=True, skip_nan=True)
+nanargmin = _search("nanargmin", greatest=False, skip_nan=True)

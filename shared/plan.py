@@ -1,0 +1,93 @@
+"""A plan: programs, buffers and launches as plain data. Making one needs no device."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from twinshade.shared.dtypes import DType
+from twinshade.shared.kernel import Kernel
+from twinshade.shared.layout import Layout
+from twinshade.shared.uniforms import Field
+
+
+class Storage(NamedTuple):
+    """An allocation of `width` × `height` quads. One of greater height can stand in for it."""
+
+    dtype: DType
+    width: int
+    height: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.width * self.height * 4 * self.dtype.itemsize
+
+
+def bucket(n: int) -> int:
+    """`n` rounded up by at most an eighth, so that pools see few distinct sizes."""
+    step = 1 << max(n.bit_length() - 4, 0)
+    return max(-(-n // step) * step, 1)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One dispatch or draw. `reads` and `writes` number buffers, in the order the program binds them."""
+
+    ops: tuple[str, ...]
+    schedule: str
+    source: str = field(repr=False)
+    grid: tuple[int, ...]
+    reads: tuple[int, ...]
+    writes: tuple[int, ...]
+    uniforms: tuple[Field, ...] = field(default=(), repr=False)
+    kernel: Kernel | None = field(default=None, repr=False)  # for a backend that interprets
+
+
+class Generated(NamedTuple):
+    """A kernel's launches. Their buffers number the inputs, then the output, then `scratch`."""
+
+    layout: Layout
+    launches: tuple[Launch, ...]
+    scratch: tuple[Storage, ...] = ()
+
+
+class Result(NamedTuple):
+    """Where a plan leaves one of its outputs."""
+
+    buffer: int
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Launches over numbered buffers. The caller brings the first `inputs` buffers, and the scalars."""
+
+    backend: str
+    inputs: int
+    buffers: tuple[Storage, ...]
+    launches: tuple[Launch, ...]
+    results: tuple[Result | None, ...]
+
+    def __str__(self) -> str:
+        lines = [f"{self.backend} plan: {len(self.launches)} launches over {len(self.buffers)} buffers"]
+        for number, launch in enumerate(self.launches):
+            lines.append(f"{number:4}  {', '.join(launch.ops)}  [{launch.schedule}]")
+        return "\n".join(lines)
+
+
+class Target(ABC):
+    """A backend's generator for one record of capabilities. Equal targets make equal plans."""
+
+    backend: str
+    fuses_rows = False  # whether it has the row form
+
+    @abstractmethod
+    def storage(self, dtype: DType, quads: int) -> Storage:
+        """The allocation for so many quads. Raises LimitError if the device has none so large."""
+
+    @abstractmethod
+    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
+        """How many of a reduction's `extent` terms one pass should merge."""
+
+    @abstractmethod
+    def generate(self, kernel: Kernel, once: bool) -> Generated:
+        """Schedule a kernel and write its source. A kernel run only `once` prefers shared programs."""
