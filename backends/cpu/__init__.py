@@ -1,0 +1,22 @@
+"""The same kernels evaluated by NumPy, for machines with no driver."""
+
+import numpy as np
+
+from twinshade.shared.device import Device, DeviceInfo
+from twinshade.shared.plan import Target
+
+from .device import CPUDevice, CPUTarget
+
+HELP = "The cpu backend needs only NumPy."
+
+
+def portable_target() -> Target:
+    return CPUTarget()
+
+
+def list_devices() -> list[DeviceInfo]:
+    return [DeviceInfo("cpu", 0, "NumPy", f"NumPy {np.__version__}", hardware=False)]
+
+
+def open_device(info: DeviceInfo) -> Device:
+    return CPUDevice(info)

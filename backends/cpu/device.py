@@ -1,0 +1,100 @@
+"""A device whose blocks are NumPy arrays and whose programs are the kernels themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from twinshade.shared import rewrite
+from twinshade.shared.device import Device, DeviceInfo
+from twinshade.shared.dtypes import UINT32, DType, HostArray
+from twinshade.shared.errors import OutOfMemoryError
+from twinshade.shared.kernel import Kernel
+from twinshade.shared.layout import Layout
+from twinshade.shared.op import identifier
+from twinshade.shared.plan import Generated, Launch, Plan, Storage, Target, bucket
+from twinshade.shared.shapes import ceil_div
+from twinshade.shared.uniforms import Field
+
+from .evaluate import run_kernel
+
+
+def listing(kernel: Kernel) -> str:
+    """The kernel's expressions, one to a line."""
+    lines, names = [f"# {', '.join(map(identifier, kernel.ops))}"], {}
+    for x in rewrite.walk((*kernel.terms, kernel.value)):
+        names[x] = f"v{len(lines)}" if x.args else repr(x)
+        if x.args:
+            detail = [] if x.value is None else [repr(x.value)]
+            lines.append(f"{names[x]} = {x.kind}({', '.join([*(names[arg] for arg in x.args), *detail])})")
+    for fold in kernel.folds:
+        lines.append(f"{fold.totals} = fold({', '.join(names[term] for term in fold.terms)}) over {kernel.axis}")
+    return "\n".join([*lines, f"result{list(kernel.index)} = {names[kernel.value]}", ""])
+
+
+@dataclass(frozen=True)
+class CPUTarget(Target):
+    backend = "cpu"
+
+    def storage(self, dtype: DType, quads: int) -> Storage:
+        return Storage(UINT32, 1, bucket(ceil_div(quads * dtype.itemsize, 4)))
+
+    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
+        return 2**20
+
+    def generate(self, kernel: Kernel, once: bool) -> Generated:
+        count = len(kernel.inputs)
+        scalars = {x.value.number: x for x in kernel.expressions if x.kind == "uniform"}
+        fields = tuple(Field(str(number), x.dtype, scalar=number) for number, x in scalars.items())
+        launch = Launch(kernel.ops, "numpy", listing(kernel), (), tuple(range(count)), (count,), fields, kernel)
+        return Generated(Layout.flat(kernel.size), (launch,))
+
+
+class Block:
+    __slots__ = ("memory",)
+
+    def __init__(self, nbytes: int) -> None:
+        self.memory = np.empty(nbytes, np.uint8)
+
+    def view(self, dtype: DType, count: int) -> HostArray:
+        return self.memory.view(dtype)[:count]
+
+
+class CPUDevice(Device):
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info, self.target = info, CPUTarget()
+
+    def allocate(self, storage: Storage) -> Block:
+        try:
+            return Block(storage.nbytes)
+        except MemoryError:
+            raise OutOfMemoryError(f"cpu: no room for {storage.nbytes:,} bytes") from None
+
+    def free(self, blocks: Sequence[Block]) -> None:
+        """Dropping a block frees it."""
+
+    def write(self, block: Block, data: HostArray) -> None:
+        np.copyto(block.view(data.dtype, data.size), data)
+
+    def read(self, block: Block, dtype: DType, count: int) -> HostArray:
+        return block.view(dtype, count).copy()
+
+    def wait(self) -> None:
+        """Work is done by the time `run` returns."""
+
+    def load(self, plan: Plan) -> Plan:
+        return plan
+
+    def forget_programs(self) -> None:
+        """Nothing is compiled."""
+
+    def run(self, loaded: Plan, blocks: tuple[Block, ...], scalars: Sequence[int], timed: bool) -> list[float]:
+        def launch_one(launch: Launch) -> None:
+            kernel = launch.kernel
+            assert kernel is not None
+            inputs = [blocks[n].view(x.dtype, x.layout.size) for n, x in zip(launch.reads, kernel.inputs, strict=True)]
+            words = {int(f.name): scalars[f.scalar] for f in launch.uniforms if f.scalar is not None}
+            run_kernel(kernel, inputs, words, blocks[launch.writes[0]].view(kernel.dtype, kernel.size))
+
+        with np.errstate(all="ignore"):
+            return [self.clock(lambda launch=launch: launch_one(launch)) for launch in loaded.launches]  # type: ignore[misc]

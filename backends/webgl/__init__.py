@@ -1,0 +1,24 @@
+"""GLSL ES 3.00 fragment programs over packed textures, on a headless moderngl context."""
+
+from twinshade.shared.device import Device, DeviceInfo
+from twinshade.shared.plan import Target
+
+from .target import WebGLTarget
+
+HELP = "WebGL needs an OpenGL 3.3 driver, and EGL on Linux. On Debian or Ubuntu: sudo apt-get install libegl1 libgl1"
+
+
+def portable_target() -> Target:
+    return WebGLTarget()
+
+
+def list_devices() -> list[DeviceInfo]:
+    from .context import devices
+
+    return list(devices())
+
+
+def open_device(info: DeviceInfo) -> Device:
+    from .device import WebGLDevice
+
+    return WebGLDevice(info)

@@ -1,0 +1,33 @@
+"""What the schedules may know about a device, and the shape it gives to textures."""
+
+from dataclasses import dataclass
+
+from twinshade.shared.dtypes import BOOL, UINT8, DType
+from twinshade.shared.errors import LimitError
+from twinshade.shared.plan import Storage, bucket
+from twinshade.shared.shapes import ceil_div, power_of_two
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """The defaults are those that WebGL2 guarantees, on hardware."""
+
+    hardware: bool = True
+    texture_side: int = 2048
+    draw_buffers: int = 4
+
+    def storage(self, dtype: DType, quads: int) -> Storage:
+        """Quads wrap in rows whose length is a power of two, so an address is a mask and a shift.
+
+        Few widths are used, so that textures can be reused. Each leaves several rows, since drivers
+        shade in squares, and all but the least span two of llvmpipe's tiles, which go to threads.
+        """
+        side = power_of_two(self.texture_side + 1) // 2
+        widths = ((8, 2**8), (128, 2**17), (1024, 2**21), (4096, 2**24), (side, side * side))
+        for width, most in widths:
+            if quads <= min(most, width * side) and width <= side:
+                return Storage(UINT8 if dtype is BOOL else dtype, width, min(bucket(ceil_div(quads, width)), side))
+        raise LimitError(
+            f"{quads * 4:,} elements are more than the {side * side * 4:,} that fit this webgl device's "
+            f"largest texture, {side} by {side}"
+        )

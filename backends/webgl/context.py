@@ -1,0 +1,54 @@
+"""Headless OpenGL contexts: EGL on Linux, the platform's own elsewhere."""
+
+import itertools
+import sys
+from functools import cache
+from typing import Any
+
+import moderngl
+
+from twinshade.shared.device import DeviceInfo
+
+_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render", "gdi generic")
+_SHOWN = ("GL_MAX_TEXTURE_SIZE", "GL_MAX_DRAW_BUFFERS", "GL_MAX_TEXTURE_IMAGE_UNITS")
+
+
+def create(index: int) -> Any:
+    """A context, which creation leaves current on this thread."""
+    if sys.platform != "linux":
+        return moderngl.create_context(standalone=True)
+    # Naming the libraries spares glcontext a search that starts other programs.
+    settings = {"standalone": True, "backend": "egl", "device_index": index, "libegl": "libEGL.so.1"}
+    try:
+        return moderngl.create_context(libgl="libGL.so.1", **settings)
+    except Exception as error:  # glcontext raises nothing narrower
+        if "libGL" not in str(error):
+            raise
+        return moderngl.create_context(libgl="libOpenGL.so.0", **settings)
+
+
+def describe(context: Any, index: int) -> DeviceInfo:
+    name = context.info["GL_RENDERER"]
+    hardware = not any(word in name.lower() for word in _SOFTWARE)
+    limits = {limit: context.info[limit] for limit in _SHOWN}
+    return DeviceInfo("webgl", index, name, f"OpenGL {context.info['GL_VERSION']}", hardware, limits)
+
+
+@cache
+def devices() -> tuple[DeviceInfo, ...]:
+    """Every device that gives a context, hardware first. Raises the first failure if there is none."""
+    found, failures = [], []
+    for index in itertools.count() if sys.platform == "linux" else [0]:
+        try:
+            context = create(index)
+        except Exception as error:
+            failures.append(error)
+            if "device index" in str(error) or len(failures) > 8:
+                break
+            continue
+        found.append(describe(context, index))
+        context.__exit__(None, None, None)
+        context.release()
+    if not found:
+        raise failures[0]
+    return tuple(sorted(found, key=lambda info: not info.hardware))

@@ -1,0 +1,163 @@
+"""A moderngl context: textures, programs and draws."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import moderngl
+import numpy as np
+
+from twinshade.backends.programs import ProgramCache, compile_error
+from twinshade.shared.device import Device, DeviceInfo, UniformData
+from twinshade.shared.dtypes import DType, HostArray
+from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
+from twinshade.shared.plan import Launch, Plan, Storage
+from twinshade.shared.shapes import ceil_div
+
+from . import context as contexts
+from .capabilities import Capabilities
+from .glsl import VERSION, VERTEX_SHADER
+from .target import WebGLTarget
+
+_MAX_FRAMEBUFFERS = 1024
+
+
+class Loaded(NamedTuple):
+    plan: Plan
+    programs: list[Any]  # vertex arrays, each of which holds its program
+    uniforms: UniformData
+    buffer: Any
+
+
+class Texture:
+    """A block. moderngl's own objects hash by identity but compare by handle, which drivers reuse."""
+
+    __slots__ = ("texture",)
+
+    def __init__(self, texture: Any) -> None:
+        self.texture = texture
+
+
+class WebGLDevice(Device):
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        self.context = context = contexts.create(info.index)
+        try:
+            # Objects dropped on any thread are queued, and released while we hold the context.
+            context.gc_mode = "context_gc"
+            limits = context.info
+            side = min(limits["GL_MAX_TEXTURE_SIZE"], *limits["GL_MAX_VIEWPORT_DIMS"], 2**14)
+            self.target = WebGLTarget(Capabilities(info.hardware, side, limits["GL_MAX_DRAW_BUFFERS"]))
+            self._alignment = limits["GL_UNIFORM_BUFFER_OFFSET_ALIGNMENT"]
+            has_es = context.version_code >= 430 or "GL_ARB_ES3_compatibility" in context.extensions
+            self._version = VERSION if has_es else "#version 330 core"
+            # moderngl binds the last framebuffer used again after many calls, even one since released.
+            self._parked = context.simple_framebuffer((1, 1))
+        finally:
+            context.__exit__(None, None, None)
+        self._programs = ProgramCache(lambda sources: [self._compile(source) for source in sources])
+        self._framebuffers: dict[tuple[Texture, ...], Any] = {}
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with self.context:
+            self.context.gc()
+            yield
+
+    def _check(self, doing: str) -> None:
+        """OpenGL raises nothing by itself."""
+        error = self.context.error
+        if error == "GL_OUT_OF_MEMORY":
+            raise OutOfMemoryError(f"webgl: out of memory while {doing}")
+        if error in ("GL_CONTEXT_LOST", "GL_UNKNOWN_ERROR"):
+            raise DeviceLostError(f"webgl: the context was lost while {doing}")
+        if error != "GL_NO_ERROR":
+            raise BackendError(f"webgl: {error} while {doing}")
+
+    def allocate(self, storage: Storage) -> Texture:
+        code = f"{storage.dtype.kind}{storage.dtype.itemsize}"
+        texture = self.context.texture((storage.width, storage.height), 4, dtype=code)
+        texture.filter = (moderngl.NEAREST, moderngl.NEAREST)
+        self._check(f"allocating {storage.nbytes:,} bytes")
+        return Texture(texture)
+
+    def free(self, blocks: Sequence[Texture]) -> None:
+        gone = set(blocks)
+        self._parked.use()
+        for key in [key for key in self._framebuffers if not gone.isdisjoint(key)]:
+            del self._framebuffers[key]
+        for block in blocks:
+            block.texture = None
+        self.context.gc()
+
+    def _framebuffer(self, targets: tuple[Texture, ...]) -> Any:
+        if targets not in self._framebuffers:
+            if len(self._framebuffers) >= _MAX_FRAMEBUFFERS:
+                self._parked.use()
+                self._framebuffers.clear()
+            self._framebuffers[targets] = self.context.framebuffer([block.texture for block in targets])
+        return self._framebuffers[targets]
+
+    def write(self, block: Texture, data: HostArray) -> None:
+        width = block.texture.width
+        rows, rest = divmod(data.size, width * 4)
+        if rows:
+            block.texture.write(data[: rows * width * 4].view(np.uint8), (0, 0, width, rows))
+        if rest:
+            last = np.zeros(ceil_div(rest, 4) * 4, data.dtype)
+            last[:rest] = data[-rest:]
+            block.texture.write(last.view(np.uint8), (0, rows, last.size // 4, 1))
+        self._check("uploading")
+
+    def read(self, block: Texture, dtype: DType, count: int) -> HostArray:
+        width = block.texture.width
+        rows = ceil_div(count, width * 4)
+        result = np.empty(rows * width * 4, dtype)
+        viewport = (0, 0, width, rows)
+        self._framebuffer((block,)).read_into(result.view(np.uint8), viewport, 4, dtype=block.texture.dtype)
+        self._check("reading a result")
+        return result[:count]
+
+    def wait(self) -> None:
+        self.context.finish()
+
+    def load(self, plan: Plan) -> Loaded:
+        programs = self._programs.get([launch.source for launch in plan.launches])
+        uniforms = UniformData(plan, self._alignment)
+        return Loaded(plan, programs, uniforms, self.context.buffer(reserve=uniforms.words.nbytes, dynamic=True))
+
+    def forget_programs(self) -> None:
+        self._programs.clear()
+
+    def _compile(self, source: str) -> Any:
+        vertex, fragment = (text.replace(VERSION, self._version, 1) for text in (VERTEX_SHADER, source))
+        try:
+            program = self.context.program(vertex, fragment)
+        except moderngl.Error as error:
+            raise compile_error("webgl", error, source) from None
+        for name in program:  # the compiler drops whatever it finds unused
+            if name.startswith("input"):
+                program[name].value = int(name.removeprefix("input"))
+            elif name == "Uniforms":
+                program[name].binding = 0
+        return self.context.vertex_array(program, [])
+
+    def run(self, loaded: Loaded, blocks: tuple[Texture, ...], scalars: Sequence[int], timed: bool) -> list[float]:
+        loaded.uniforms.refresh(scalars, loaded.buffer.write)
+        seconds = []
+        for launch, program, span in zip(loaded.plan.launches, loaded.programs, loaded.uniforms.spans, strict=True):
+            loaded.buffer.bind_to_uniform_block(0, offset=span[0], size=span[1])
+            self._bind(launch, blocks)
+            if timed:
+                seconds.append(self.clock(lambda program=program: program.render(vertices=3)))  # type: ignore[misc]
+            else:
+                program.render(vertices=3)
+        self._check("drawing")
+        return seconds
+
+    def _bind(self, launch: Launch, blocks: tuple[Texture, ...]) -> None:
+        framebuffer = self._framebuffer(tuple(blocks[number] for number in launch.writes))
+        framebuffer.viewport = (0, 0, *launch.grid)
+        framebuffer.use()
+        for unit, number in enumerate(launch.reads):
+            blocks[number].texture.use(unit)

@@ -1,0 +1,107 @@
+"""GLSL ES 3.00: its spelling, the samplers, and the frame that every schedule fills."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from twinshade.backends.source import Writer, bare
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.expr import Expr, counter
+from twinshade.shared.kernel import Kernel
+from twinshade.shared.plan import Launch, Storage
+from twinshade.shared.shapes import ceil_div
+
+from .capabilities import Capabilities
+
+VERSION = "#version 300 es"
+VERTEX_SHADER = f"""{VERSION}
+void main() {{  // one triangle that covers the viewport
+  gl_Position = vec4(float(gl_VertexID & 1) * 4.0 - 1.0, float(gl_VertexID >> 1) * 4.0 - 1.0, 0.0, 1.0);
+}}
+"""
+
+_TYPES = {FLOAT32: ("float", ""), INT32: ("int", "i"), UINT32: ("uint", "u"), BOOL: ("bool", "b")}
+_PREFIXES = {"f": "", "i": "i", "u": "u", "b": "u"}  # of a texture's sampler and texel types
+_RENAMED = {"rsqrt": "inversesqrt", "round": "roundEven"}
+_HELPERS = {
+    "quotient": "int quotient(int a, int b) { return int(uint(a) / uint(b)); }",
+    "remainder": "int remainder(int a, int b) { return int(uint(a) % uint(b)); }",
+    "floor_quotient": "int floor_quotient(int a, int b) { int s = a >> 31; return int(uint(a ^ s) / uint(b)) ^ s; }",
+    "floor_remainder": (
+        "int floor_remainder(int a, int b) { int s = a >> 31; return (int(uint(a ^ s) % uint(b)) ^ s) + (b & s); }"
+    ),
+}
+
+
+class GLSL(Writer):
+    """One draw. It reads the kernel's inputs that it uses, and any textures of `scratch`."""
+
+    def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
+        super().__init__(kernel, once)
+        self.textures = {
+            number: (operand.dtype, capabilities.storage(operand.dtype, operand.layout.quads))
+            for number, operand in enumerate(kernel.inputs)
+        }
+        self._outputs: list[str] = []
+        self._viewport = (1, 1)
+
+    def type_name(self, dtype: DType, width: int = 1) -> str:
+        return _TYPES[dtype][0] if width == 1 else f"{_TYPES[dtype][1]}vec{width}"
+
+    def declaration(self, name: str, dtype: DType, width: int, mutable: bool) -> str:
+        return f"{self.type_name(dtype, width)} {name}"
+
+    def special(self, x: Expr, args: Sequence[str]) -> str | None:
+        if x.kind == "select":
+            return f"({args[0]} ? {args[1]} : {args[2]})"
+        if x.kind == "fma":
+            return f"({args[0]} * {args[1]} + {args[2]})"
+        if x.kind == "bitcast":
+            old, new = _TYPES[x.args[0].dtype][0], _TYPES[x.dtype][0]
+            return f"{old}BitsTo{new.capitalize()}({bare(args[0])})"
+        return f"{_RENAMED[x.kind]}({bare(args[0])})" if x.kind in _RENAMED else None
+
+    @contextmanager
+    def main(self, texels: int, target: Storage) -> Iterator[Expr]:
+        """The entry point, with the number of the texel that this fragment writes."""
+        self._viewport = (min(texels, target.width), ceil_div(texels, target.width))
+        with self.block("void main()"):
+            width = self.uniforms.add("width", INT32, target.width)
+            self.line(f"int texel = int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x);")
+            # The last row's spare fragments repeat the last texel, which keeps its range true.
+            self.line(f"texel = min(texel, {self.size(texels)} - 1);")
+            yield self.bind(counter("texel", texels), "texel")
+
+    def output(self, dtype: DType, texts: Sequence[str]) -> None:
+        """Write four lanes to the next render target."""
+        texel, number = f"{_PREFIXES[dtype.kind]}vec4", len(self._outputs)
+        self._outputs.append(f"layout(location = {number}) out {texel} result{number};")
+        self.line(f"result{number} = {texel}({', '.join(map(bare, texts))});")
+
+    def finish(self, schedule: str, writes: Sequence[int]) -> Launch:
+        reads = sorted(self.fetched | self.picked)
+        inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
+        fields = "".join(f"  {_TYPES[f.dtype][0]} {f.name};\n" for f in self.uniforms.fields)
+        lines = [f"{VERSION}\n{self.heading}", "precision highp float;", "precision highp int;"]
+        lines += [f"layout(std140) uniform Uniforms {{\n{fields}}} u;", *self._outputs, *inputs]
+        source = "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
+        uniforms = tuple(self.uniforms.fields)
+        return Launch(self.kernel.ops, schedule, source, self._viewport, tuple(reads), tuple(writes), uniforms)
+
+    def _input(self, unit: int, number: int) -> list[str]:
+        dtype, storage = self.textures[number]
+        mask = self.uniforms.add("mask", INT32, storage.width - 1)
+        shift = self.uniforms.add("shift", INT32, storage.width.bit_length() - 1)
+        held = dtypes.register(dtype)
+        texel = f"texelFetch(input{unit}, ivec2(at & {mask}, at >> {shift}), 0)"
+        quad = self.type_name(held, 4)
+        lines = [
+            f"uniform highp {_PREFIXES[dtype.kind]}sampler2D input{unit};",
+            f"{quad} fetch{number}(int at) {{ return {texel if held is dtype is not BOOL else f'{quad}({texel})'}; }}",
+        ]
+        if number in self.picked:
+            lane = "(at & 2) == 0 ? ((at & 1) == 0 ? q.x : q.y) : ((at & 1) == 0 ? q.z : q.w)"
+            lines.append(
+                f"{self.type_name(held)} pick{number}(int at) {{ {quad} q = fetch{number}(at >> 2); return {lane}; }}"
+            )
+        return lines

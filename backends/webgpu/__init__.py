@@ -1,0 +1,27 @@
+"""WGSL compute shaders on wgpu."""
+
+from twinshade.shared.device import Device, DeviceInfo
+from twinshade.shared.plan import Target
+
+from .target import WebGPUTarget
+
+HELP = (
+    "WebGPU needs a Vulkan, Metal or Direct3D 12 driver. On Debian or Ubuntu: "
+    "sudo apt-get install mesa-vulkan-drivers libvulkan1"
+)
+
+
+def portable_target() -> Target:
+    return WebGPUTarget()
+
+
+def list_devices() -> list[DeviceInfo]:
+    from .adapters import adapters
+
+    return [info for info, _ in adapters()]
+
+
+def open_device(info: DeviceInfo) -> Device:
+    from .device import WebGPUDevice
+
+    return WebGPUDevice(info)

@@ -1,0 +1,212 @@
+"""A wgpu device: buffers, pipelines, and one submission per plan.
+
+No buffer is ever destroyed by hand. wgpu keeps each alive for the work that uses it, whereas
+submitting a destroyed one aborts the process.
+"""
+
+import os
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from twinshade.backends.programs import ProgramCache, compile_error
+from twinshade.shared.device import Device, DeviceInfo, UniformData
+from twinshade.shared.dtypes import DType, HostArray
+from twinshade.shared.errors import OutOfMemoryError
+from twinshade.shared.plan import Plan, Storage
+from twinshade.shared.shapes import power_of_two, round_up
+
+from . import native
+from .adapters import adapters
+from .capabilities import Capabilities
+from .target import WebGPUTarget
+
+_STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_STAGING_BYTES = 2**25  # larger transfers go in pieces
+_MAX_QUERIES = 4096  # in one query set, by the standard
+
+
+class Loaded:
+    """A plan's pipelines and uniform buffer, and its bind groups for the blocks it has run on."""
+
+    def __init__(self, plan: Plan, pipelines: list[Any], uniforms: UniformData, buffer: Any) -> None:
+        self.plan, self.pipelines, self.uniforms, self.buffer = plan, pipelines, uniforms, buffer
+        self.groups: dict[tuple[Any, ...], Any] = {}  # by launch and its blocks
+        self.runs: dict[tuple[Any, ...], list[native.Dispatch]] = {}  # by all of the plan's blocks
+
+
+class WebGPUDevice(Device):
+    def __init__(self, info: DeviceInfo, gpu: Any = None) -> None:
+        if gpu is None:
+            adapter = next(adapter for other, adapter in adapters() if other == info)
+            gpu = adapter.request_device_sync(required_features=list({"timestamp-query"} & adapter.features))
+        self.info, self.gpu = info, gpu
+        limits = gpu.limits
+        self.target = WebGPUTarget(
+            Capabilities(
+                hardware=info.hardware,
+                binding_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]),
+                workgroup_bytes=limits["max-compute-workgroup-storage-size"],
+                workgroup_threads=limits["max-compute-invocations-per-workgroup"],
+                grid_side=min(limits["max-compute-workgroups-per-dimension"], 65535),
+            )
+        )
+        self._programs = ProgramCache(self._compile_all)
+        self._layouts: dict[int, tuple[Any, Any]] = {}
+        self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
+        self._mapper = native.Mapper(gpu)
+        self._staging: Any = None
+        self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
+        # A command buffer is good for one submission. When a run repeats, we record its next one
+        # while waiting for its result, which takes the recording out of the latency.
+        self._repeated: list[native.Dispatch] | None = None
+        self._recorded: tuple[list[native.Dispatch], Any] | None = None
+
+    def allocate(self, storage: Storage) -> Any:
+        return self._buffer(storage.nbytes, _STORAGE)
+
+    def _buffer(self, size: int, usage: int) -> Any:
+        try:
+            return self.gpu.create_buffer(size=size, usage=usage)
+        except wgpu.GPUError as error:
+            raise OutOfMemoryError(f"webgpu: no room for {size:,} bytes: {error}") from None
+
+    def free(self, blocks: Sequence[Any]) -> None:
+        gone = set(blocks)
+        self._repeated = self._recorded = None
+        for loaded in self._loaded:
+            for cache in (loaded.groups, loaded.runs):
+                for key in [key for key in cache if not gone.isdisjoint(key)]:
+                    del cache[key]
+
+    def write(self, block: Any, data: HostArray) -> None:
+        raw = data.view(np.uint8)
+        whole = raw.size // 4 * 4
+        if whole:
+            self.gpu.queue.write_buffer(block, 0, raw[:whole])
+        if whole < raw.size:
+            self.gpu.queue.write_buffer(block, whole, raw[whole:].tobytes().ljust(4, b"\0"))
+
+    def read(self, block: Any, dtype: DType, count: int) -> HostArray:
+        result = np.empty(round_up(count * dtype.itemsize, 4), np.uint8)
+        room = min(power_of_two(max(result.size, 2**16)), _STAGING_BYTES)
+        # Taken out while in use: if an interrupt leaves it mapped, it must never be submitted again.
+        staging, self._staging = self._staging, None
+        if staging is None or staging.size < room:
+            staging = self._buffer(room, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST)
+        for start in range(0, result.size, room):
+            piece = result[start : start + room]
+            encoder = self.gpu.create_command_encoder()
+            encoder.copy_buffer_to_buffer(block, start, staging, 0, piece.size)
+            self.gpu.queue.submit([encoder.finish()])
+            if self._repeated is not None:
+                self._recorded, self._repeated = (self._repeated, self._record(self._repeated)), None
+            self._mapper.read(staging, piece.size, lambda mapped, piece=piece: np.copyto(piece, mapped))  # type: ignore[misc]
+        self._staging = staging
+        return result.view(dtype)[:count]
+
+    def wait(self) -> None:
+        self.read(self._marker, np.dtype("uint32"), 1)
+
+    def load(self, plan: Plan) -> Loaded:
+        for launch in plan.launches:
+            self._layout(len(launch.reads))
+        pipelines = self._programs.get([launch.source for launch in plan.launches])
+        uniforms = UniformData(plan, self.gpu.limits["min-uniform-buffer-offset-alignment"])
+        buffer = self._buffer(uniforms.words.nbytes, wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST)
+        loaded = Loaded(plan, pipelines, uniforms, buffer)
+        self._loaded.add(loaded)
+        return loaded
+
+    def forget_programs(self) -> None:
+        self._programs.clear()
+        self._staging = self._repeated = self._recorded = None
+
+    def _layout(self, inputs: int) -> tuple[Any, Any]:
+        """The bind group layout and pipeline layout that all programs with so many inputs share."""
+        if inputs not in self._layouts:
+            kinds = ["uniform", "storage"] + ["read-only-storage"] * inputs
+            stage = wgpu.ShaderStage.COMPUTE
+            entries = [{"binding": n, "visibility": stage, "buffer": {"type": k}} for n, k in enumerate(kinds)]
+            group = self.gpu.create_bind_group_layout(entries=entries)
+            self._layouts[inputs] = group, self.gpu.create_pipeline_layout(bind_group_layouts=[group])
+        return self._layouts[inputs]
+
+    def _compile_all(self, sources: Sequence[str]) -> list[Any]:
+        if len(sources) == 1:
+            return [self._compile(sources[0])]
+        # wgpu's own asynchronous call is synchronous, but it does release the interpreter's lock.
+        with ThreadPoolExecutor(min(len(sources), os.cpu_count() or 1), "twinshade-compile") as threads:
+            return list(threads.map(self._compile, sources))
+
+    def _compile(self, source: str) -> Any:
+        layout = self._layouts[source.count("var<storage, read>")][1]
+        try:
+            module = self.gpu.create_shader_module(code=source)
+            return self.gpu.create_compute_pipeline(layout=layout, compute={"module": module, "entry_point": "main"})
+        except wgpu.GPUError as error:
+            raise compile_error("webgpu", error, source) from None
+
+    def run(self, loaded: Loaded, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
+        loaded.uniforms.refresh(scalars, lambda words: self.gpu.queue.write_buffer(loaded.buffer, 0, words))
+        dispatches = self._repeated = loaded.runs.get(blocks)
+        if dispatches is None:
+            if len(loaded.runs) >= 16:
+                loaded.runs.clear()
+            dispatches = loaded.runs[blocks] = self._bind(loaded, blocks)
+        if timed:
+            return self._run_timed(dispatches)
+        recorded, self._recorded = self._recorded, None
+        self.gpu.queue.submit([recorded[1] if recorded and recorded[0] is dispatches else self._record(dispatches)])
+        return []
+
+    def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
+        if len(loaded.groups) > 16 * len(loaded.pipelines):
+            loaded.groups.clear()
+        dispatches = []
+        for number, (launch, pipeline) in enumerate(zip(loaded.plan.launches, loaded.pipelines, strict=True)):
+            own = [blocks[n] for n in (*launch.writes, *launch.reads)]
+            key = (number, *own)
+            if key not in loaded.groups:
+                offset, size = loaded.uniforms.spans[number]
+                resources = [{"buffer": loaded.buffer, "offset": offset, "size": size}]
+                resources += [{"buffer": block, "offset": 0, "size": block.size} for block in own]
+                loaded.groups[key] = self.gpu.create_bind_group(
+                    layout=self._layout(len(launch.reads))[0],
+                    entries=[{"binding": n, "resource": resource} for n, resource in enumerate(resources)],
+                )
+            dispatches.append((pipeline, loaded.groups[key], launch.grid))
+        return dispatches
+
+    def _record(self, dispatches: Sequence[native.Dispatch]) -> Any:
+        encoder = self.gpu.create_command_encoder()
+        compute_pass = encoder.begin_compute_pass()
+        native.record(compute_pass, dispatches)
+        compute_pass.end()
+        return encoder.finish()
+
+    def _run_timed(self, dispatches: Sequence[native.Dispatch]) -> list[float]:
+        """Timestamps belong to passes, so here each launch gets a pass of its own."""
+        if "timestamp-query" not in self.gpu.features:
+            return [self.clock(lambda d=d: self.gpu.queue.submit([self._record([d])])) for d in dispatches]  # type: ignore[misc]
+        seconds: list[float] = []
+        for start in range(0, len(dispatches), _MAX_QUERIES // 2):
+            batch = dispatches[start : start + _MAX_QUERIES // 2]
+            count = 2 * len(batch)
+            queries = self.gpu.create_query_set(type="timestamp", count=count)
+            ticks = self._buffer(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
+            encoder = self.gpu.create_command_encoder()
+            for n, dispatch in enumerate(batch):
+                marks = {"beginning_of_pass_write_index": 2 * n, "end_of_pass_write_index": 2 * n + 1}
+                compute_pass = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **marks})
+                native.record(compute_pass, [dispatch])
+                compute_pass.end()
+            encoder.resolve_query_set(queries, 0, count, ticks, 0)
+            self.gpu.queue.submit([encoder.finish()])
+            times = self.read(ticks, np.dtype("int64"), count)
+            seconds += (np.maximum(times[1::2] - times[::2], 0) * native.timestamp_seconds(self.gpu)).tolist()
+        return seconds

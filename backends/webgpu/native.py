@@ -1,0 +1,74 @@
+"""Everything private to wgpu that we call, each with a public way to do the same.
+
+wgpu's Python layer costs more per launch than a small kernel takes, and waits for a mapping through a
+second thread. On the versions that we have read, these go to its C interface instead.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import wgpu
+
+from twinshade.shared.dtypes import HostArray
+from twinshade.shared.errors import DeviceLostError
+
+ENABLED = wgpu.version_info[:2] == (0, 33)
+Dispatch = tuple[Any, Any, tuple[int, ...]]  # pipeline, bind group, grid
+
+if ENABLED:
+    from wgpu.backends.wgpu_native._api import libf
+    from wgpu.backends.wgpu_native._ffi import ffi, lib
+
+
+def record(compute_pass: Any, dispatches: Sequence[Dispatch]) -> None:
+    """Errors are not raised here but by the encoder's `finish`, as WebGPU specifies."""
+    if not ENABLED:
+        for pipeline, group, grid in dispatches:
+            compute_pass.set_pipeline(pipeline)
+            compute_pass.set_bind_group(0, group)
+            compute_pass.dispatch_workgroups(*grid)
+        return
+    handle, null = compute_pass._internal, ffi.NULL
+    for pipeline, group, (x, y) in dispatches:
+        lib.wgpuComputePassEncoderSetPipeline(handle, pipeline._internal)
+        lib.wgpuComputePassEncoderSetBindGroup(handle, 0, group._internal, 0, null)
+        lib.wgpuComputePassEncoderDispatchWorkgroups(handle, x, y, 1)
+
+
+def timestamp_seconds(device: Any) -> float:
+    """The length of a timestamp's tick. The standard says a nanosecond, but wgpu leaves it to the driver."""
+    return 1e-9 * (lib.wgpuQueueGetTimestampPeriod(device.queue._internal) if ENABLED else 1)
+
+
+class Mapper:
+    """Maps buffers of one device, waiting on the calling thread."""
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._statuses: list[int] = []
+        if ENABLED:
+            signature = "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)"
+            self._callback = ffi.callback(signature, lambda status, *_: self._statuses.append(status))
+            self._info = ffi.new("WGPUBufferMapCallbackInfo *")
+            self._info.mode, self._info.callback = lib.WGPUCallbackMode_AllowProcessEvents, self._callback
+
+    def read(self, buffer: Any, size: int, use: Callable[[HostArray], None]) -> None:
+        """Call `use` with the first `size` bytes, a multiple of 4, which last only as long as the call."""
+        if not ENABLED:
+            buffer.map_sync("READ", 0, size)
+            try:
+                use(np.frombuffer(buffer.read_mapped(copy=False), np.uint8))
+            finally:
+                buffer.unmap()
+            return
+        self._statuses.clear()
+        libf.wgpuBufferMapAsync(buffer._internal, lib.WGPUMapMode_Read, 0, size, self._info[0])
+        try:
+            libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
+            if self._statuses != [lib.WGPUMapAsyncStatus_Success]:
+                raise DeviceLostError("webgpu: a result could not be read back; the device is lost")
+            pointer = libf.wgpuBufferGetMappedRange(buffer._internal, 0, size)
+            use(np.frombuffer(ffi.buffer(pointer, size), np.uint8))
+        finally:
+            libf.wgpuBufferUnmap(buffer._internal)

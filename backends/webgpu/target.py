@@ -1,0 +1,50 @@
+"""Picks a schedule for each kernel."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from twinshade.shared.dtypes import UINT32, DType
+from twinshade.shared.errors import LimitError
+from twinshade.shared.kernel import Kernel
+from twinshade.shared.plan import Generated, Storage, Target, bucket
+from twinshade.shared.shapes import ceil_div
+
+from . import contractions, maps, reductions
+from .capabilities import Capabilities
+from .wgsl import WGSL
+
+
+@dataclass(frozen=True)
+class WebGPUTarget(Target):
+    capabilities: Capabilities = Capabilities()  # noqa: RUF009  (it is frozen)
+    backend = "webgpu"
+    fuses_rows = True
+
+    def storage(self, dtype: DType, quads: int) -> Storage:
+        """Buffers have no type, so all are counted in 16-byte units and any can be reused for any other."""
+        units, limit = ceil_div(quads * dtype.itemsize, 4), self.capabilities.binding_bytes // 16
+        if units > limit:
+            raise LimitError(f"{units * 16:,} bytes are more than the {limit * 16:,} that this webgpu device can bind")
+        return Storage(UINT32, 1, min(bucket(units), limit))
+
+    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
+        if not self.capabilities.hardware:
+            return 2**15 if contraction else 2**13
+        if contraction:
+            return contractions.chunk(outputs, extent)
+        return 2**12 if outputs < 1024 and extent > 2**13 else 2**16
+
+    def generate(self, kernel: Kernel, once: bool) -> Generated:
+        return _generate(self.capabilities, kernel, once)
+
+
+@lru_cache(maxsize=256)
+def _generate(capabilities: Capabilities, kernel: Kernel, once: bool) -> Generated:
+    program = WGSL(kernel, once, capabilities)
+    if kernel.factors:
+        return contractions.generate(program)
+    if kernel.is_row:
+        return reductions.rows(program)
+    if (team := reductions.team_size(kernel, capabilities)) > 1:
+        return reductions.cooperative(program, team)
+    return maps.generate(program)
