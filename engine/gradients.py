@@ -1,0 +1,32 @@
+"""The registry of gradient rules. Each rule stands beside its op's public function."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from twinshade.arrays import Array
+from twinshade.shared.op import Op
+
+Rule = Callable[..., Array | None]
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+rules: dict[tuple[Op, int | None], Rule] = {}
+
+
+def gradient(op: Op, position: int | None = 0) -> Callable[[AnyRule], AnyRule]:
+    """Register `rule(g, y, *arguments)` for the op's argument at `position`.
+
+    `y` is the op's result and `g` the gradient with respect to it. The rule returns the argument's
+    gradient, or None where that is truly zero. It may leave broadcast axes in place, and may return
+    any float dtype. With `position=None` one rule serves every argument, and is called as
+    `rule(position, g, y, *arguments)`. Rules see only real arrays: complex ones are two planes.
+    """
+
+    def register(rule: AnyRule) -> AnyRule:
+        rules[op, position] = rule
+        return rule
+
+    return register
+
+
+def no_gradient(*_: Any) -> None:
+    """The rule of an argument that the result is piecewise constant in."""

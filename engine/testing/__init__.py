@@ -1,0 +1,5 @@
+"""Checks for users' own tests."""
+
+from .harness import assert_parity
+
+__all__ = ["assert_parity"]

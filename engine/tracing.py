@@ -1,0 +1,114 @@
+"""Running a function on placeholders, to learn its graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from twinshade import context, trees
+from twinshade.arrays import Array
+from twinshade.compiler import Graph
+from twinshade.constants import find_constants
+from twinshade.evaluation import flatten, layout_on
+from twinshade.graph import Node, walk
+from twinshade.host import to_host
+from twinshade.runtime import Runtime
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import FLOAT32, HostArray
+from twinshade.shared.errors import ArgumentError
+from twinshade.shared.layout import Layout
+from twinshade.shared.op import Spec
+
+
+class Call:
+    """A call's arguments, divided into the `planes` that are traced and a hashable `signature`.
+
+    A plane is a node, or host data that need not outlive the call. A complex array has two.
+    """
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], static_floats: bool) -> None:
+        self.leaves, self.structure = trees.flatten((args, kwargs))
+        self.planes: list[Node | HostArray] = []
+        self.kinds = [self._take(leaf, static_floats) for leaf in self.leaves]
+        self.signature = self.structure, tuple(self.kinds)
+
+    def _take(self, leaf: Any, static_floats: bool) -> tuple[Any, ...]:
+        if type(leaf) is Array:
+            nodes = leaf._planes
+            self.planes += nodes
+            return "array", nodes[0].spec, len(nodes), nodes[0].word is not None
+        is_float = type(leaf) is float and not static_floats
+        if is_float or isinstance(leaf, np.ndarray | np.generic):
+            host = to_host(leaf, op="jit", copy=False)
+            planes = [host.real.copy(), host.imag.copy()] if host.dtype.kind == "c" else [host]
+            self.planes += planes
+            spec = Spec(host.shape, dtypes.canonical(planes[0].dtype))
+            return "float" if is_float else "array", spec, len(planes), not host.shape
+        try:
+            hash(leaf)
+        except TypeError:
+            raise ArgumentError(
+                f"jit: an argument of type {type(leaf).__name__} is neither an array nor hashable; pass arrays, "
+                "numbers, strings, or lists, tuples and dicts of them"
+            ) from None
+        return "static", type(leaf), leaf.hex() if type(leaf) is float else leaf
+
+    @property
+    def has_floats(self) -> bool:
+        return any(kind[0] == "float" for kind in self.kinds)
+
+
+class Trace:
+    """A function's graph for one signature.
+
+    `placeholders` match the call's planes. `constants` are the pending nodes that do not depend on
+    them and are worth computing once; a plan reads them like any other array.
+    """
+
+    def __init__(self, fn: Callable[..., Any], call: Call) -> None:
+        self.placeholders: list[Node] = []
+        args, kwargs = trees.unflatten(call.structure, map(self._stand_in, call.leaves, call.kinds))
+        with context.changed(tracing=True, tapes=()):
+            returned, self.structure = trees.flatten(fn(*args, **kwargs))
+        self.returned = [leaf._planes if type(leaf) is Array else _Static(leaf) for leaf in returned]
+        nodes = [node for planes in self.returned if isinstance(planes, tuple) for node in planes]
+        self.outputs = list(dict.fromkeys(node for node in nodes if node.source is not None))
+        self.constants = find_constants(self.outputs)
+
+    def _stand_in(self, leaf: Any, kind: Any) -> Any:
+        if kind[0] == "static":
+            return leaf
+        role, spec, count, is_uniform = kind
+        nodes = [Node(spec) for _ in range(count)]
+        for node in nodes:
+            node.abstract, node.weak = 0 not in spec.shape, role == "float" and spec.dtype is FLOAT32
+            node.word = 0 if is_uniform else None
+            node.host = None if node.abstract else np.empty(*spec)
+        self.placeholders += nodes
+        return Array(*nodes)
+
+    def graph(
+        self, runtime: Runtime | None = None, layouts: Sequence[Layout | None] = ()
+    ) -> tuple[Graph, list[Node], list[Node]]:
+        """The graph of a run, with the arrays and scalars that it takes. `layouts` are the placeholders'."""
+        given = dict(zip(self.placeholders, layouts, strict=False))
+        constants = set(self.constants) - set(self.outputs)
+        sources = walk(self.outputs, constants.__contains__)
+        outputs = [node for node in self.outputs if sources[node] is not None]
+        self.outputs = outputs
+        return flatten(sources, lambda node: given.get(node) or layout_on(runtime, node), outputs)
+
+    def result(self, values: dict[Node, Node]) -> Any:
+        """What the function returns, where its outputs and placeholders have these values."""
+        leaves = (
+            planes.value if isinstance(planes, _Static) else Array(*(values.get(node, node) for node in planes))
+            for planes in self.returned
+        )
+        return trees.unflatten(self.structure, leaves)
+
+
+class _Static:
+    """Something returned that is not an array, and so is the same at every call."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value

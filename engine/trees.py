@@ -1,0 +1,38 @@
+"""Nested lists, tuples and dicts, taken apart into leaves and put together again."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+
+def flatten(tree: Any) -> tuple[list[Any], Hashable]:
+    """The leaves in order, and a hashable description of the rest."""
+    leaves: list[Any] = []
+    return leaves, _take_apart(tree, leaves)
+
+
+def _take_apart(item: Any, leaves: list[Any]) -> Hashable:
+    if isinstance(item, dict):
+        return type(item), tuple(item), tuple([_take_apart(value, leaves) for value in item.values()])
+    if isinstance(item, tuple | list):
+        return type(item), None, tuple([_take_apart(value, leaves) for value in item])
+    leaves.append(item)
+    return None
+
+
+def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Any, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [_build(child, leaves) for child in children]
+    if keys is not None:
+        return dict(zip(keys, items, strict=True))
+    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def map_leaves(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(change, leaves, *(flatten(other)[0] for other in others)))

@@ -1,0 +1,30 @@
+"""Every test that takes `backend` runs on each one. A backend that cannot open fails; it never skips."""
+
+import numpy as np
+import pytest
+
+import twinshade as ts
+
+pytest.register_assert_rewrite("support")
+from support import BACKENDS  # noqa: E402
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    with ts.use_backend(request.param):
+        yield request.param
+
+
+@pytest.fixture(params=["webgpu", "webgl"])
+def gpu(request):
+    with ts.use_backend(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore::twinshade.choice.SoftwareDeviceWarning")

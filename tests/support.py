@@ -1,0 +1,36 @@
+"""What several test files share."""
+
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from twinshade.host import to_host
+from twinshade.testing.compare import compare
+
+BACKENDS = ("webgpu", "webgl", "cpu")
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def assert_close(got, want, rtol=None, atol=None):
+    """Shape, dtype (64 bits read as 32) and values, by the parity harness's tolerance."""
+    __tracebackhide__ = True
+    difference = compare(np.asarray(got), to_host(want), rtol, atol)
+    assert difference.ok, f"{difference}\ngot  {np.asarray(got)!r}\nwant {want!r}"
+
+
+def reference_data(name):
+    """A folder of the reference material beside the checkout, or a skip that names it."""
+    path = Path(os.environ.get("TWINSHADE_REFERENCE", ROOT.parent / "shared")) / name
+    if not path.exists():
+        pytest.skip(f"no reference data {name!r} beside the checkout", allow_module_level=True)
+    return path
+
+
+def sample(items, least=1):
+    """All of `items`, or under TWINSHADE_SAMPLE=share a seeded share of them."""
+    items, share = list(items), float(os.environ.get("TWINSHADE_SAMPLE", "1"))
+    count = min(len(items), max(least, round(len(items) * share)))
+    return [items[n] for n in sorted(random.Random(0).sample(range(len(items)), count))]
