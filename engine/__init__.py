@@ -26,6 +26,7 @@ from numpy import (
 from twinshade import image, nn, testing
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
 from twinshade.functions.elementwise import add, divide, exp, maximum, multiply, negative, sqrt, subtract
+from twinshade.functions.products import matmul
 from twinshade.functions.promotion import astype
 from twinshade.housekeeping import clear_caches, memory
 from twinshade.profiling import profile
@@ -90,6 +91,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "matmul",
     "maximum",
     "memory",
     "multiply",
