@@ -24,10 +24,12 @@ from numpy import (
 )
 
 from twinshade import image, nn, testing
+from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
 from twinshade.functions.elementwise import add, divide, exp, maximum, multiply, negative, sqrt, subtract
 from twinshade.functions.products import matmul
 from twinshade.functions.promotion import astype
+from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
 from twinshade.profiling import profile
 from twinshade.replay import explain, jit
@@ -59,6 +61,7 @@ __all__ = [
     "CompileError",
     "DTypeError",
     "DeviceLostError",
+    "GradientError",
     "IndexingError",
     "LimitError",
     "OutOfMemoryError",
@@ -78,6 +81,7 @@ __all__ = [
     "compute",
     "configure",
     "current_device",
+    "custom_vjp",
     "devices",
     "divide",
     "exp",
@@ -85,6 +89,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "grad",
     "image",
     "int8",
     "int16",
@@ -101,6 +106,7 @@ __all__ = [
     "profile",
     "set_backend",
     "sqrt",
+    "stop_gradient",
     "subtract",
     "testing",
     "uint8",
@@ -108,4 +114,6 @@ __all__ = [
     "uint32",
     "uint64",
     "use_backend",
+    "value_and_grad",
+    "vjp",
 ]

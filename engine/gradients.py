@@ -1,15 +1,23 @@
 """The registry of gradient rules. Each rule stands beside its op's public function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from twinshade.arrays import Array
+from twinshade.shared.errors import TwinshadeError
 from twinshade.shared.op import Op
+
+__all__ = ["GradientError"]
 
 Rule = Callable[..., Array | None]
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 rules: dict[tuple[Op, int | None], Rule] = {}
+
+
+class GradientError(TwinshadeError, TypeError, NotImplementedError):
+    """A gradient cannot be followed: an op has no rule, or a value left the device on the way."""
 
 
 def gradient(op: Op, position: int | None = 0) -> Callable[[AnyRule], AnyRule]:
@@ -30,3 +38,11 @@ def gradient(op: Op, position: int | None = 0) -> Callable[[AnyRule], AnyRule]:
 
 def no_gradient(*_: Any) -> None:
     """The rule of an argument that the result is piecewise constant in."""
+
+
+def find_rule(op: Op, position: int) -> Rule | None:
+    """The `rule(g, y, *arguments)` of one argument, if it has any."""
+    if (op, position) in rules:
+        return rules[op, position]
+    shared = rules.get((op, None))
+    return shared if shared is None or shared is no_gradient else partial(shared, position)
