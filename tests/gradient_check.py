@@ -78,7 +78,9 @@ class GradientCheck:
     def second_slopes(self):
         def along_tangents(position, offset):
             def at(t):
-                return self._expected({n: t * v + (offset if n == position else 0) for n, v in self.tangents.items()}, 2)
+                return self._expected(
+                    {n: t * v + (offset if n == position else 0) for n, v in self.tangents.items()}, 2
+                )
 
             return (at(SECOND_STEP) - at(-SECOND_STEP)) / (2 * SECOND_STEP)
 
