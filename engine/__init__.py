@@ -31,6 +31,7 @@ from twinshade.functions.products import matmul
 from twinshade.functions.promotion import astype
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
+from twinshade.importers import register_op
 from twinshade.profiling import profile
 from twinshade.replay import explain, jit
 from twinshade.settings import configure
@@ -42,13 +43,18 @@ from twinshade.shared.errors import (
     DeviceLostError,
     DTypeError,
     IndexingError,
+    InputError,
     LimitError,
+    MissingPackageError,
+    ModelError,
+    ModelNotFoundError,
     OutOfMemoryError,
     RangeError,
     ShapeError,
     TraceError,
     TwinshadeError,
     UnknownBackendError,
+    UnsupportedModelError,
 )
 from twinshade.testing.harness import parity
 
@@ -63,7 +69,11 @@ __all__ = [
     "DeviceLostError",
     "GradientError",
     "IndexingError",
+    "InputError",
     "LimitError",
+    "MissingPackageError",
+    "ModelError",
+    "ModelNotFoundError",
     "OutOfMemoryError",
     "RangeError",
     "ShapeError",
@@ -71,6 +81,7 @@ __all__ = [
     "TraceError",
     "TwinshadeError",
     "UnknownBackendError",
+    "UnsupportedModelError",
     "add",
     "asarray",
     "astype",
@@ -104,6 +115,7 @@ __all__ = [
     "nn",
     "parity",
     "profile",
+    "register_op",
     "set_backend",
     "sqrt",
     "stop_gradient",

@@ -55,3 +55,23 @@ class DeviceLostError(BackendError):
 
 class OutOfMemoryError(BackendError, MemoryError):
     """The device has no room, even with the pools emptied."""
+
+
+class ModelError(TwinshadeError, ValueError):
+    """A model's files are damaged, inconsistent, or in a format that is not read."""
+
+
+class ModelNotFoundError(ModelError, FileNotFoundError):
+    """A model, or a file that it refers to, is not there."""
+
+
+class UnsupportedModelError(ModelError, NotImplementedError):
+    """A model is sound, but needs ops or options that the importers lack."""
+
+
+class InputError(ModelError):
+    """A model was given inputs, or asked for outputs, that it does not have."""
+
+
+class MissingPackageError(TwinshadeError, ImportError):
+    """A feature needs an optional package that is not installed."""

@@ -1,0 +1,74 @@
+"""A model's files: the one that describes it, and those beside it that hold its weights."""
+
+import importlib
+import os
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import ModuleType
+from typing import Any
+
+from twinshade.shared.errors import MissingPackageError, ModelError, ModelNotFoundError
+
+
+def optional_import(module: str, package: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingPackageError(
+            f'{purpose} needs the {package} package; install it with: pip install "twinshade[models]"'
+        ) from error
+
+
+def check_not_placeholder(name: str, content: bytes) -> None:
+    """Refuse what a download often leaves in place of a file."""
+    start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if start.startswith(b"version https://git-lfs"):
+        raise ModelError(f"{name} is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch it")
+    if start.startswith((b"<!doctype html", b"<html", b"<head", b"<body", b"<?xml", b"<!--")):
+        raise ModelError(f"{name} is an HTML page, not a model's file; download it again from its raw link")
+
+
+class Files:
+    """Reads each file once and keeps its bytes: weights are views of them, and a model pickles as them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.contents: dict[str, bytes] = {}
+        self.main = self._read(path)
+
+    def beside(self, name: Any) -> bytes:
+        """A file that the model names, which must lie in the model's folder or below it."""
+        if not isinstance(name, str) or not name or "\0" in name:
+            raise ModelError(f"{self.path} gives {name!r} as the name of a weight file")
+        if name not in self.contents:
+            relative = PurePosixPath(os.path.normpath(name.replace("\\", "/")).replace(os.sep, "/"))
+            if relative.is_absolute() or PureWindowsPath(name).drive or ".." in relative.parts or "://" in name:
+                raise self._outside(name)
+            path = self.locate(relative)
+            if not self._is_inside(Path(os.path.realpath(path))):
+                raise self._outside(name)
+            self.contents[name] = self._read(path)
+        return self.contents[name]
+
+    def locate(self, relative: PurePosixPath) -> Path:
+        return self.path.parent / relative
+
+    def _outside(self, name: str) -> ModelError:
+        return ModelError(f"the weight path {name!r} leads outside the model's folder, {self.path.parent}")
+
+    def _is_inside(self, target: Path) -> bool:
+        folder = self.path.parent.resolve()
+        # The Hugging Face cache keeps REPOSITORY/snapshots/REVISION/NAME as a link into REPOSITORY/blobs.
+        blobs = [parent.parent / "blobs" for parent in folder.parents if parent.name == "snapshots"]
+        return any(target.is_relative_to(allowed) for allowed in (folder, *blobs))
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            if not path.is_file():
+                raise ModelNotFoundError(f"the file {path} is missing; a model's weight files must lie beside it")
+            content = path.read_bytes()
+        except ModelError:
+            raise
+        except OSError as error:
+            raise ModelError(f"cannot read {path}: {error.strerror}") from None
+        check_not_placeholder(str(path), content)
+        return content

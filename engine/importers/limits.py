@@ -1,0 +1,47 @@
+"""What a model may ask for. Each limit is far above what real models need."""
+
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from math import prod
+
+from twinshade.shared.errors import LimitError, ModelError, TraceError
+
+MAX_ELEMENTS = 2**31 - 1  # in one tensor
+MAX_HOST_ELEMENTS = 2**20  # in a tensor that shape arithmetic makes on the host; a larger one is the device's work
+MAX_RANK = 32
+MAX_NESTING = 32  # of branches, loops, functions and models inside one another
+MAX_TRIPS = 100_000  # of one loop
+MAX_UNROLLED = 256  # trips of a loop that are traced into one plan; a longer loop replays its body's plan instead
+
+can_split = ContextVar("can_split", default=False)  # whether the trace under way may end early, at a TraceError
+
+
+def check_shape(what: str, shape: Sequence[int]) -> tuple[int, ...]:
+    """A shape that a file declares, checked before anything is allocated for it."""
+    if not all(isinstance(n, int) and n >= 0 for n in shape):
+        raise ModelError(f"{what} has the shape {list(shape)}; sizes must be whole numbers, and not negative")
+    if len(shape) > MAX_RANK:
+        raise LimitError(f"{what} has {len(shape)} axes; the limit is {MAX_RANK}")
+    if prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
+        raise LimitError(f"{what} has the shape {list(shape)}; the limit is {MAX_ELEMENTS:,} elements")
+    return tuple(shape)
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise LimitError(
+            f"the model nests graphs more than {MAX_NESTING} deep, which is the limit; does a function call itself?"
+        )
+
+
+def trips(count: int | None = None) -> Iterator[int]:
+    """The numbers of a loop's trips: `count` of them, or if that is None, until the caller breaks off."""
+    too_many = LimitError(f"the loop needs more than {MAX_TRIPS:,} trips, which is the limit")
+    if count is not None and count > MAX_TRIPS:
+        raise too_many
+    for trip in range(MAX_TRIPS + 1 if count is None else count):
+        if max(trip, count or 0) > MAX_UNROLLED and can_split.get():
+            raise TraceError("the loop is too long to unroll")
+        yield trip
+    if count is None:
+        raise too_many
