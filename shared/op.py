@@ -101,6 +101,12 @@ class Definition:
         return rewrite.trips(self.roots)
 
     @cached_property
+    def is_contiguous(self) -> bool:
+        """Whether a reduction runs along the last axis of an input."""
+        lasts = ([i for i in x.args if i.kind != "const"][-1:] for x in self.expressions if x.kind == "load")
+        return not self.factors and any(self.axis in i.free for last in lasts for i in last)
+
+    @cached_property
     def cost(self) -> int:
         """Operations on data for one element or term. It is 0 for a view, which only moves elements."""
         arrays = sum(x.kind == "load" and bool(x.args) for x in self.expressions)

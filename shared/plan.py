@@ -74,6 +74,15 @@ class Plan:
         return "\n".join(lines)
 
 
+class Reduction(NamedTuple):
+    """What decides whether a reduction needs several passes."""
+
+    outputs: int
+    extent: int
+    is_contraction: bool
+    is_contiguous: bool  # whether it runs along the last axis of what it reads
+
+
 class Target(ABC):
     """A backend's generator for one record of capabilities. Equal targets make equal plans."""
 
@@ -85,8 +94,8 @@ class Target(ABC):
         """The allocation for so many quads. Raises LimitError if the device has none so large."""
 
     @abstractmethod
-    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
-        """How many of a reduction's `extent` terms one pass should merge."""
+    def chunk(self, reduction: Reduction) -> int:
+        """How many of a reduction's terms one pass should merge."""
 
     @abstractmethod
     def generate(self, kernel: Kernel, once: bool) -> Generated:

@@ -25,7 +25,7 @@ class Field(NamedTuple):
 
 def word(value: Any, dtype: DType) -> int:
     """The 32 bits that carry `value` in a field of this dtype."""
-    return int(np.float32(value).view(np.uint32)) if dtype is FLOAT32 else int(value) & 0xFFFFFFFF
+    return int(np.float32(value).view(np.uint32)) if dtype.kind == "f" else int(value) & 0xFFFFFFFF
 
 
 def pack(fields: Sequence[Field]) -> list[int]:

@@ -12,7 +12,7 @@ from twinshade.shared.errors import OutOfMemoryError
 from twinshade.shared.kernel import Kernel
 from twinshade.shared.layout import Layout
 from twinshade.shared.op import identifier
-from twinshade.shared.plan import Generated, Launch, Plan, Storage, Target, bucket
+from twinshade.shared.plan import Generated, Launch, Plan, Reduction, Storage, Target, bucket
 from twinshade.shared.shapes import ceil_div
 from twinshade.shared.uniforms import Field
 
@@ -39,7 +39,7 @@ class CPUTarget(Target):
     def storage(self, dtype: DType, quads: int) -> Storage:
         return Storage(UINT32, 1, bucket(ceil_div(quads * dtype.itemsize, 4)))
 
-    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
+    def chunk(self, reduction: Reduction) -> int:
         return 2**20
 
     def generate(self, kernel: Kernel, once: bool) -> Generated:

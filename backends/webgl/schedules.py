@@ -34,9 +34,8 @@ def choose_tile(matrices: Matrices, capabilities: Capabilities) -> tuple[int, in
     """Rows and quads of sums per fragment. More targets mean fewer fetches, but then need a merging draw."""
     if matrices.kernel.work < 2**18 or matrices.k < 12:
         return 1, 1
-    targets = min(capabilities.draw_buffers, 8)
-    rows = min(targets, matrices.m)
-    return rows, 1
+    # On an H200, eight targets are no faster than four.
+    return min(4 if capabilities.hardware else 8, capabilities.draw_buffers, matrices.m), 1
 
 
 def contraction(kernel: Kernel, once: bool, capabilities: Capabilities) -> Generated:

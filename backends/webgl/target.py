@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from twinshade.shared.dtypes import DType
 from twinshade.shared.kernel import Kernel
-from twinshade.shared.plan import Generated, Storage, Target
+from twinshade.shared.plan import Generated, Reduction, Storage, Target
 
 from . import schedules
 from .capabilities import Capabilities
@@ -19,9 +19,10 @@ class WebGLTarget(Target):
     def storage(self, dtype: DType, quads: int) -> Storage:
         return self.capabilities.storage(dtype, quads)
 
-    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
+    def chunk(self, reduction: Reduction) -> int:
         """Fragments cannot cooperate, so a long reduction with few outputs takes several passes."""
-        if contraction:
+        outputs, extent, is_contraction, _ = reduction
+        if is_contraction:
             return 2**9 if outputs <= 2**10 and extent > 2**12 else 2**14
         busy = 2**14 if self.capabilities.hardware else 2**6
         return 2**7 if outputs < busy else 2**11

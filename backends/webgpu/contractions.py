@@ -20,11 +20,6 @@ from .tilings import Direct, Staged, choose
 from .wgsl import WGSL
 
 
-def chunk(outputs: int, extent: int) -> int:
-    """Teams split k within a workgroup. Only a tiny result of a very long sum needs a second launch."""
-    return 2**11 if outputs <= 2**14 and extent > 2**13 else 2**15
-
-
 def generate(program: WGSL) -> Generated:
     matrices = Matrices(program.kernel)
     tiling = choose(matrices, program.capabilities)

@@ -18,15 +18,14 @@ from twinshade.shared.device import Device, DeviceInfo, UniformData
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import OutOfMemoryError
 from twinshade.shared.plan import Plan, Storage
-from twinshade.shared.shapes import power_of_two, round_up
 
 from . import native
 from .adapters import adapters
 from .capabilities import Capabilities
 from .target import WebGPUTarget
+from .transfers import Transfers
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
-_STAGING_BYTES = 2**25  # larger transfers go in pieces
 _MAX_QUERIES = 4096  # in one query set, by the standard
 
 
@@ -58,11 +57,8 @@ class WebGPUDevice(Device):
         self._programs = ProgramCache(self._compile_all)
         self._layouts: dict[int, tuple[Any, Any]] = {}
         self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
-        self._mapper = native.Mapper(gpu)
-        self._staging: Any = None
+        self._transfers = Transfers(gpu, self._buffer)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
-        # A command buffer is good for one submission. When a run repeats, we record its next one
-        # while waiting for its result, which takes the recording out of the latency.
         self._repeated: list[native.Dispatch] | None = None
         self._recorded: tuple[list[native.Dispatch], Any] | None = None
 
@@ -84,30 +80,15 @@ class WebGPUDevice(Device):
                     del cache[key]
 
     def write(self, block: Any, data: HostArray) -> None:
-        raw = data.view(np.uint8)
-        whole = raw.size // 4 * 4
-        if whole:
-            self.gpu.queue.write_buffer(block, 0, raw[:whole])
-        if whole < raw.size:
-            self.gpu.queue.write_buffer(block, whole, raw[whole:].tobytes().ljust(4, b"\0"))
+        self._transfers.write(block, data.view(np.uint8))
 
     def read(self, block: Any, dtype: DType, count: int) -> HostArray:
-        result = np.empty(round_up(count * dtype.itemsize, 4), np.uint8)
-        room = min(power_of_two(max(result.size, 2**16)), _STAGING_BYTES)
-        # Taken out while in use: if an interrupt leaves it mapped, it must never be submitted again.
-        staging, self._staging = self._staging, None
-        if staging is None or staging.size < room:
-            staging = self._buffer(room, wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST)
-        for start in range(0, result.size, room):
-            piece = result[start : start + room]
-            encoder = self.gpu.create_command_encoder()
-            encoder.copy_buffer_to_buffer(block, start, staging, 0, piece.size)
-            self.gpu.queue.submit([encoder.finish()])
-            if self._repeated is not None:
-                self._recorded, self._repeated = (self._repeated, self._record(self._repeated)), None
-            self._mapper.read(staging, piece.size, lambda mapped, piece=piece: np.copyto(piece, mapped))  # type: ignore[misc]
-        self._staging = staging
-        return result.view(dtype)[:count]
+        return self._transfers.read(block, count * dtype.itemsize, self._record_ahead).view(dtype)[:count]
+
+    def _record_ahead(self) -> None:
+        """A command buffer is good for one submission, so a run that repeats gets its next one while we wait."""
+        if self._repeated is not None:
+            self._recorded, self._repeated = (self._repeated, self._record(self._repeated)), None
 
     def wait(self) -> None:
         self.read(self._marker, np.dtype("uint32"), 1)
@@ -124,7 +105,8 @@ class WebGPUDevice(Device):
 
     def forget_programs(self) -> None:
         self._programs.clear()
-        self._staging = self._repeated = self._recorded = None
+        self._transfers.staging.clear()
+        self._repeated = self._recorded = None
 
     def _layout(self, inputs: int) -> tuple[Any, Any]:
         """The bind group layout and pipeline layout that all programs with so many inputs share."""

@@ -53,22 +53,33 @@ class Mapper:
             self._info = ffi.new("WGPUBufferMapCallbackInfo *")
             self._info.mode, self._info.callback = lib.WGPUCallbackMode_AllowProcessEvents, self._callback
 
-    def read(self, buffer: Any, size: int, use: Callable[[HostArray], None]) -> None:
-        """Call `use` with the first `size` bytes, a multiple of 4, which last only as long as the call."""
+    def use(self, buffer: Any, mode: str, size: int, work: Callable[[HostArray], None]) -> None:
+        """Map `size` bytes, a multiple of 4, to "READ" or to "WRITE". They last only as long as `work` runs."""
         if not ENABLED:
-            buffer.map_sync("READ", 0, size)
-            try:
-                use(np.frombuffer(buffer.read_mapped(copy=False), np.uint8))
-            finally:
-                buffer.unmap()
+            _use_publicly(buffer, mode, size, work)
             return
         self._statuses.clear()
-        libf.wgpuBufferMapAsync(buffer._internal, lib.WGPUMapMode_Read, 0, size, self._info[0])
+        flag = lib.WGPUMapMode_Read if mode == "READ" else lib.WGPUMapMode_Write
+        libf.wgpuBufferMapAsync(buffer._internal, flag, 0, size, self._info[0])
         try:
-            libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
+            libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
+            if not self._statuses:
+                libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
             if self._statuses != [lib.WGPUMapAsyncStatus_Success]:
-                raise DeviceLostError("webgpu: a result could not be read back; the device is lost")
+                raise DeviceLostError("webgpu: a transfer failed, because the device is lost")
             pointer = libf.wgpuBufferGetMappedRange(buffer._internal, 0, size)
-            use(np.frombuffer(ffi.buffer(pointer, size), np.uint8))
+            work(np.frombuffer(ffi.buffer(pointer, size), np.uint8))
         finally:
             libf.wgpuBufferUnmap(buffer._internal)
+
+
+def _use_publicly(buffer: Any, mode: str, size: int, work: Callable[[HostArray], None]) -> None:
+    buffer.map_sync(mode, 0, size)
+    try:
+        if mode == "READ":
+            work(np.frombuffer(buffer.read_mapped(copy=False), np.uint8))
+        else:
+            work(data := np.empty(size, np.uint8))
+            buffer.write_mapped(data)
+    finally:
+        buffer.unmap()

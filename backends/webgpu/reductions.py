@@ -14,6 +14,7 @@ from .wgsl import WGSL
 
 SHORT_AXIS = 32  # below this, a thread per output
 BUSY_THREADS = 2**17  # about what a large GPU keeps in flight
+WARP = 32  # threads that should read one unbroken run
 IN_REGISTERS = 8  # quads of a row that one thread may hold
 
 
@@ -30,7 +31,7 @@ def team_size(kernel: Kernel, capabilities: Capabilities) -> int:
     assert kernel.axis is not None
     threads = _threads(kernel, capabilities, 4)
     if kernel.runs_along(kernel.axis, *kernel.terms):
-        return min(threads, max(8, power_of_two(kernel.extent // 16)))
+        return min(threads, max(min(WARP, power_of_two(kernel.extent // 4)), power_of_two(kernel.extent // 16)))
     quads = ceil_div(kernel.size, 4)
     wanted = max(BUSY_THREADS // quads, kernel.extent // 4096)
     most = min(max(threads // min(8, power_of_two(quads)), 1), power_of_two(kernel.extent // 8))
@@ -100,7 +101,8 @@ def rows(program: WGSL) -> Generated:
     count, quads = kernel.size // kernel.extent, ceil_div(kernel.extent, 4)
     threads = _threads(kernel, capabilities, 1)
     per_thread = 4 if count * quads > 4 * BUSY_THREADS else 1
-    team = min(threads, power_of_two(ceil_div(quads, per_thread))) if capabilities.hardware else 1
+    wanted = power_of_two(max(ceil_div(quads, per_thread), min(quads, WARP)))
+    team = min(threads, wanted) if capabilities.hardware else 1
     threads = min(threads, max(team, 128 if capabilities.hardware else 16))
     turns, unroll = ceil_div(quads, team), IN_REGISTERS if capabilities.hardware else 1
     with program.main(ceil_div(count, threads // team), threads) as (group, thread):

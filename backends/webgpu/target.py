@@ -6,7 +6,7 @@ from functools import lru_cache
 from twinshade.shared.dtypes import UINT32, DType
 from twinshade.shared.errors import LimitError
 from twinshade.shared.kernel import Kernel
-from twinshade.shared.plan import Generated, Storage, Target, bucket
+from twinshade.shared.plan import Generated, Reduction, Storage, Target, bucket
 from twinshade.shared.shapes import ceil_div
 
 from . import contractions, maps, reductions
@@ -27,12 +27,14 @@ class WebGPUTarget(Target):
             raise LimitError(f"{units * 16:,} bytes are more than the {limit * 16:,} that this webgpu device can bind")
         return Storage(UINT32, 1, min(bucket(units), limit))
 
-    def chunk(self, outputs: int, extent: int, contraction: bool) -> int:
-        if not self.capabilities.hardware:
-            return 2**15 if contraction else 2**13
-        if contraction:
-            return contractions.chunk(outputs, extent)
-        return 2**12 if outputs < 1024 and extent > 2**13 else 2**16
+    def chunk(self, reduction: Reduction) -> int:
+        """Threads share a reduction within a workgroup, so only long ones with few outputs are split."""
+        outputs, extent, is_contraction, is_contiguous = reduction
+        whole = 2**15 if is_contraction else 2**16 if self.capabilities.hardware else 2**13
+        enough = 2**16 if is_contraction else 2**7 if is_contiguous else 2**13
+        if not self.capabilities.hardware or outputs >= enough or extent <= 2**13:
+            return whole
+        return 2**12 if is_contiguous else 2**10
 
     def generate(self, kernel: Kernel, once: bool) -> Generated:
         return _generate(self.capabilities, kernel, once)

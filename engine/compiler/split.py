@@ -11,7 +11,7 @@ from twinshade.shared.forms import Contraction, Form, Input, Reduce, Slot
 from twinshade.shared.kernel import find_groups
 from twinshade.shared.loops import MAX_TRIPS
 from twinshade.shared.op import Definition, trace
-from twinshade.shared.plan import Target
+from twinshade.shared.plan import Reduction, Target
 from twinshade.shared.shapes import ceil_div, round_up
 from twinshade.shared.simplify import bitcast, select
 
@@ -24,7 +24,7 @@ def split_reductions(values: list[Value], target: Target) -> list[Value]:
     for value in values:
         while value.definition is not None and value.definition.fold is not None:
             whole = value.definition = _oriented(value.definition)
-            most = target.chunk(whole.size, whole.extent, bool(whole.factors))
+            most = target.chunk(Reduction(whole.size, whole.extent, bool(whole.factors), whole.is_contiguous))
             most = min(most, max(MAX_TRIPS // whole.trips, 2)) if whole.trips else most
             if whole.extent <= most:
                 break
