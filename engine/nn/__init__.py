@@ -1,3 +1,82 @@
-"""."""
+"""Neural network layers as functions. Images are channels-last, unless a call says `channels_first=True`."""
 
-__all__: list[str] = []
+from twinshade.nn.activations import (
+    celu,
+    elu,
+    gelu,
+    glu,
+    hard_sigmoid,
+    hard_swish,
+    leaky_relu,
+    log_sigmoid,
+    mish,
+    prelu,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    softplus,
+    softsign,
+)
+from twinshade.nn.convolution import conv, conv1d, conv2d, conv3d, conv_transpose, depthwise_conv
+from twinshade.nn.depth import depth_to_space, space_to_depth
+from twinshade.nn.dot_product import attention
+from twinshade.nn.encodings import embedding, one_hot
+from twinshade.nn.normalization import (
+    batch_norm,
+    group_norm,
+    instance_norm,
+    layer_norm,
+    local_response_norm,
+    log_softmax,
+    rms_norm,
+    softmax,
+)
+from twinshade.nn.pooling import avg_pool, dilation, fold, max_pool, max_pool_indices, sum_pool, unfold
+
+__all__ = [
+    "attention",
+    "avg_pool",
+    "batch_norm",
+    "celu",
+    "conv",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose",
+    "depth_to_space",
+    "depthwise_conv",
+    "dilation",
+    "elu",
+    "embedding",
+    "fold",
+    "gelu",
+    "glu",
+    "group_norm",
+    "hard_sigmoid",
+    "hard_swish",
+    "instance_norm",
+    "layer_norm",
+    "leaky_relu",
+    "local_response_norm",
+    "log_sigmoid",
+    "log_softmax",
+    "max_pool",
+    "max_pool_indices",
+    "mish",
+    "one_hot",
+    "prelu",
+    "relu",
+    "relu6",
+    "rms_norm",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "softsign",
+    "space_to_depth",
+    "sum_pool",
+    "unfold",
+]

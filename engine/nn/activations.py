@@ -1,0 +1,212 @@
+"""Activations. Each keeps NaN, overflows nowhere inside its formula, and has PyTorch's gradient at its kinks."""
+
+import math
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike
+from twinshade.functions.promotion import cast
+from twinshade.gradients import gradient
+from twinshade.nn.arguments import real, widened
+from twinshade.ops import apply
+from twinshade.shared import scalar, shapes
+from twinshade.shared.errors import ShapeError
+from twinshade.shared.expr import Expr
+from twinshade.shared.ops.elementwise import pointwise
+from twinshade.shared.simplify import select, unary
+
+_relu = pointwise("relu", lambda x: scalar.maximum(x, 0))
+
+
+def relu(x: ArrayLike) -> Array:
+    """`maximum(x, 0)`.
+
+    >>> ts.nn.relu([-1.0, 2.0]).tolist()
+    [0.0, 2.0]
+    """
+    return apply(_relu, *real("relu", x))
+
+
+@gradient(_relu)
+def _relu_gradient(g: Array, y: Array, x: Array) -> Array:
+    return ts.where(y > 0, g, 0)  # from the result, so that the input need not be stored
+
+
+def relu6(x: ArrayLike) -> Array:
+    """`x` held between 0 and 6.
+
+    >>> ts.nn.relu6([-1.0, 2.0, 9.0]).tolist()
+    [0.0, 2.0, 6.0]
+    """
+    return _held(*real("relu6", x), 6)
+
+
+def _held(x: Array, most: int) -> Array:
+    return relu(ts.where(x >= most, most, x))
+
+
+def leaky_relu(x: ArrayLike, alpha: float = 0.01) -> Array:
+    """`x` where it is positive, and `alpha * x` elsewhere.
+
+    >>> ts.nn.leaky_relu([-4.0, 2.0], 0.25).tolist()
+    [-1.0, 2.0]
+    """
+    return prelu(*real("leaky_relu", x, alpha, inexact=True))
+
+
+def prelu(x: ArrayLike, alpha: ArrayLike) -> Array:
+    """`leaky_relu` with an array of slopes, which broadcasts against `x`.
+
+    >>> ts.nn.prelu([-4.0, -4.0], [0.25, 0.5]).tolist()
+    [-1.0, -2.0]
+    """
+    x, alpha = real("prelu", x, alpha)
+    shapes.broadcast("prelu", x.shape, alpha.shape)
+    return ts.where(x > 0, x, alpha * x)
+
+
+def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
+    """`x` where it is positive, and `alpha * expm1(x)` elsewhere.
+
+    >>> ts.nn.elu([-100.0, 2.0]).tolist()
+    [-1.0, 2.0]
+    """
+    x, dtype = widened("elu", x)
+    is_positive = x > 0
+    return cast(ts.where(is_positive, x, alpha * ts.expm1(ts.where(is_positive, 0, x))), dtype)
+
+
+def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
+    """`x` where it is positive, and `alpha * expm1(x / alpha)` elsewhere.
+
+    >>> ts.nn.celu([-100.0, 2.0], 2.0).tolist()
+    [-2.0, 2.0]
+    """
+    x, dtype = widened("celu", x)
+    is_positive = x > 0
+    return cast(ts.where(is_positive, x, alpha * ts.expm1(ts.where(is_positive, 0, x) / alpha)), dtype)
+
+
+def selu(x: ArrayLike, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805) -> Array:
+    """`scale * elu(x, alpha)`, by default with the constants that keep a layer's mean and variance.
+
+    >>> round(float(ts.nn.selu(1.0)), 4)
+    1.0507
+    """
+    x, dtype = widened("selu", x)
+    return cast(scale * elu(x, alpha), dtype)
+
+
+def _logistic(x: Expr) -> Expr:
+    small = unary("exp", -abs(x))
+    return select(x > 0, 1, small) / (1 + small)
+
+
+_sigmoid = pointwise("sigmoid", _logistic)
+
+
+def sigmoid(x: ArrayLike) -> Array:
+    """`1 / (1 + exp(-x))`.
+
+    >>> ts.nn.sigmoid([-200.0, 0.0, 200.0]).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    return apply(_sigmoid, *real("sigmoid", x, inexact=True))
+
+
+@gradient(_sigmoid)
+def _sigmoid_gradient(g: Array, y: Array, x: Array) -> Array:
+    return g * y * (1 - y)
+
+
+def log_sigmoid(x: ArrayLike) -> Array:
+    """The logarithm of `sigmoid`, which stays finite where that underflows.
+
+    >>> float(ts.nn.log_sigmoid(-200.0))
+    -200.0
+    """
+    return -softplus(-real("log_sigmoid", x, inexact=True)[0])
+
+
+def hard_sigmoid(x: ArrayLike, alpha: float = 1 / 6, beta: float = 0.5) -> Array:
+    """`alpha * x + beta` held between 0 and 1.
+
+    >>> ts.nn.hard_sigmoid([-4.0, 0.0, 4.0]).tolist()
+    [0.0, 0.5, 1.0]
+    """
+    x, dtype = widened("hard_sigmoid", x)
+    return cast(_held(alpha * x + beta, 1), dtype)
+
+
+def silu(x: ArrayLike) -> Array:
+    """`x * sigmoid(x)`, also known as swish.
+
+    >>> ts.nn.silu([0.0, 200.0]).tolist()
+    [0.0, 200.0]
+    """
+    x, dtype = widened("silu", x)
+    return cast(x * sigmoid(x), dtype)
+
+
+def hard_swish(x: ArrayLike) -> Array:
+    """`x * hard_sigmoid(x)`.
+
+    >>> ts.nn.hard_swish([0.0, 4.0]).tolist()
+    [0.0, 4.0]
+    """
+    x, dtype = widened("hard_swish", x)
+    return cast(x * hard_sigmoid(x), dtype)
+
+
+def gelu(x: ArrayLike, approximate: bool = False) -> Array:
+    """`x` times the normal distribution function of `x`, or with `approximate` its tanh form.
+
+    >>> round(float(ts.nn.gelu(1.0)), 4)
+    0.8413
+    """
+    x, dtype = widened("gelu", x)
+    if approximate and approximate != "none":  # PyTorch's word for the exact form is truthy
+        return cast(x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), dtype)
+    return cast(x * (0.5 + 0.5 * ts.erf(x * math.sqrt(0.5))), dtype)
+
+
+def softplus(x: ArrayLike) -> Array:
+    """`log(1 + exp(x))`.
+
+    >>> ts.nn.softplus([-200.0, 200.0]).tolist()
+    [0.0, 200.0]
+    """
+    return ts.logaddexp(*real("softplus", x, 0, inexact=True))
+
+
+def mish(x: ArrayLike) -> Array:
+    """`x * tanh(softplus(x))`.
+
+    >>> round(float(ts.nn.mish(1.0)), 4)
+    0.8651
+    """
+    x, dtype = widened("mish", x)
+    return cast(x * ts.tanh(softplus(x)), dtype)
+
+
+def softsign(x: ArrayLike) -> Array:
+    """`x / (1 + abs(x))`.
+
+    >>> ts.nn.softsign([-1.0, 3.0]).tolist()
+    [-0.5, 0.75]
+    """
+    x, dtype = widened("softsign", x)
+    return cast(x / (1 + ts.abs(x)), dtype)
+
+
+def glu(x: ArrayLike, axis: int = -1) -> Array:
+    """The first half of `x` along `axis`, times the sigmoid of the second half.
+
+    >>> ts.nn.glu([4.0, 0.0]).tolist()
+    [2.0]
+    """
+    x, dtype = widened("glu", x)
+    axis = shapes.normal_axis("glu", axis, x.ndim)
+    if x.shape[axis] % 2:
+        raise ShapeError(f"glu: axis {axis} of {x.shape} has no halves; give it an even length")
+    values, gates = ts.split(x, 2, axis=axis)
+    return cast(values * sigmoid(gates), dtype)
