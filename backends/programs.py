@@ -1,7 +1,9 @@
 """A bounded cache of compiled programs, keyed by their source."""
 
+import contextlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 
 from twinshade.shared.errors import CompileError
@@ -11,23 +13,40 @@ MAX_PROGRAMS = 512  # beyond those that cached plans hold
 
 
 class ProgramCache(Generic[Program]):
-    def __init__(self, compile_all: Callable[[Sequence[str]], Iterable[Program]]) -> None:
-        self._compile_all = compile_all
+    """With `threads`, programs compile side by side, from the moment that they are expected."""
+
+    def __init__(self, compile_one: Callable[[str], Program], threads: Executor | None = None) -> None:
+        self._compile, self._threads = compile_one, threads
         self._programs: OrderedDict[str, Program] = OrderedDict()
+        self._started: dict[str, Future[Program]] = {}
+
+    def expect(self, source: str) -> None:
+        if self._threads and source not in self._programs and source not in self._started:
+            with contextlib.suppress(RuntimeError):  # the interpreter is exiting, so `get` compiles it
+                self._started[source] = self._threads.submit(self._compile, source)
 
     def get(self, sources: Sequence[str]) -> list[Program]:
-        missing = [source for source in dict.fromkeys(sources) if source not in self._programs]
-        if missing:
-            self._programs.update(zip(missing, self._compile_all(missing), strict=True))
-        for source in sources:
-            self._programs.move_to_end(source)
-        found = [self._programs[source] for source in sources]
-        while len(self._programs) > MAX_PROGRAMS:
-            self._programs.popitem(last=False)
-        return found
+        try:
+            for source in sources[1:]:
+                self.expect(source)
+            for source in sources:
+                if source not in self._programs:
+                    started = self._started.get(source)
+                    self._programs[source] = started.result() if started else self._compile(source)
+                self._programs.move_to_end(source)
+            return [self._programs[source] for source in sources]
+        finally:
+            for source in sources:
+                if started := self._started.pop(source, None):
+                    started.cancel()
+            while len(self._programs) > MAX_PROGRAMS:
+                self._programs.popitem(last=False)
+            while len(self._started) > MAX_PROGRAMS:
+                self._started.pop(next(iter(self._started))).cancel()
 
     def clear(self) -> None:
         self._programs.clear()
+        self._started.clear()
 
 
 def compile_error(backend: str, message: object, source: str) -> CompileError:

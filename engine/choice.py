@@ -46,7 +46,7 @@ class Choice:
         return found
 
     def _matches(self, backend: str) -> list[DeviceInfo]:
-        found = _list(backend)
+        found = list_devices(backend)
         if self.device.isdigit():
             return [info for info in found if info.index == int(self.device) or backend == self.backend == "cpu"]
         return [info for info in found if self.device in info.name.lower() or backend == self.backend == "cpu"]
@@ -63,7 +63,7 @@ class Choice:
         if self.backend != "auto":
             matches = self._matches(self.backend)
             if not matches:
-                raise self._no_match(_list(self.backend))
+                raise self._no_match(list_devices(self.backend))
             return _open(matches[0])
         failures: list[str] = []
         for info in self._candidates(failures):
@@ -94,7 +94,7 @@ def _warn_once(info: DeviceInfo) -> None:
     )
 
 
-def _list(backend: str) -> list[DeviceInfo]:
+def list_devices(backend: str) -> list[DeviceInfo]:
     module = backends.get(backend)
     try:
         found = module.list_devices()
@@ -200,7 +200,7 @@ def devices() -> list[DeviceInfo]:
     with _opening:
         for backend in backends.NAMES:
             try:
-                found += _list(backend)
+                found += list_devices(backend)
             except BackendError:
                 continue
     return found

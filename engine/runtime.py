@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from twinshade import context, settings
-from twinshade.compiler import Graph, compile_graph
+from twinshade.compiler import Graph
+from twinshade.disk_cache import plan_for
 from twinshade.pool import Lease, Pool
 from twinshade.shared.device import Device, DeviceInfo
 from twinshade.shared.dtypes import DType, HostArray
@@ -100,7 +101,7 @@ class Runtime:
         with self:
             found = self.executables.get(graph)
             if found is None:
-                plan = compile_graph(graph, self.device.target)
+                plan = plan_for(graph, self.device)
                 found = self.executables[graph] = Executable(plan, self.device.load(plan))
                 while len(self.executables) > settings.current.plans:
                     self.executables.popitem(last=False)

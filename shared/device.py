@@ -59,6 +59,9 @@ class Device(ABC):
     def read(self, block: Any, dtype: DType, count: int) -> HostArray:
         """A copy of a block's first `count` elements, after all queued work."""
 
+    def expect(self, source: str) -> None:  # noqa: B027  (a device need not take the hint)
+        """A hint that `load` will soon want this program."""
+
     @abstractmethod
     def load(self, plan: Plan) -> Any:
         """Compile a plan's programs, and return what `run` needs."""

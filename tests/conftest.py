@@ -26,5 +26,12 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_disk_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TWINSHADE_CACHE", str(tmp_path_factory.mktemp("plans")))
+        yield
+
+
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore::twinshade.choice.SoftwareDeviceWarning")

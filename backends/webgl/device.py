@@ -55,7 +55,7 @@ class WebGLDevice(Device):
             self._parked = context.simple_framebuffer((1, 1))
         finally:
             context.__exit__(None, None, None)
-        self._programs = ProgramCache(lambda sources: [self._compile(source) for source in sources])
+        self._programs = ProgramCache(self._compile)
         self._framebuffers: dict[tuple[Texture, ...], Any] = {}
 
     @contextmanager

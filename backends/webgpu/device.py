@@ -17,6 +17,7 @@ from twinshade.backends.programs import ProgramCache, compile_error
 from twinshade.shared.device import Device, DeviceInfo, UniformData
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import OutOfMemoryError
+from twinshade.shared.kernel import MAX_INPUTS
 from twinshade.shared.plan import Plan, Storage
 
 from . import native
@@ -54,8 +55,9 @@ class WebGPUDevice(Device):
                 grid_side=min(limits["max-compute-workgroups-per-dimension"], 65535),
             )
         )
-        self._programs = ProgramCache(self._compile_all)
-        self._layouts: dict[int, tuple[Any, Any]] = {}
+        # wgpu's own asynchronous compile is synchronous, but it does release the interpreter's lock.
+        self._programs = ProgramCache(self._compile, ThreadPoolExecutor(os.cpu_count(), "twinshade-compile"))
+        self._layouts = [self._layout(inputs) for inputs in range(MAX_INPUTS + 1)]
         self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
         self._transfers = Transfers(gpu, self._buffer)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
@@ -93,9 +95,10 @@ class WebGPUDevice(Device):
     def wait(self) -> None:
         self.read(self._marker, np.dtype("uint32"), 1)
 
+    def expect(self, source: str) -> None:
+        self._programs.expect(source)
+
     def load(self, plan: Plan) -> Loaded:
-        for launch in plan.launches:
-            self._layout(len(launch.reads))
         pipelines = self._programs.get([launch.source for launch in plan.launches])
         uniforms = UniformData(plan, self.gpu.limits["min-uniform-buffer-offset-alignment"])
         buffer = self._buffer(uniforms.words.nbytes, wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST)
@@ -110,20 +113,10 @@ class WebGPUDevice(Device):
 
     def _layout(self, inputs: int) -> tuple[Any, Any]:
         """The bind group layout and pipeline layout that all programs with so many inputs share."""
-        if inputs not in self._layouts:
-            kinds = ["uniform", "storage"] + ["read-only-storage"] * inputs
-            stage = wgpu.ShaderStage.COMPUTE
-            entries = [{"binding": n, "visibility": stage, "buffer": {"type": k}} for n, k in enumerate(kinds)]
-            group = self.gpu.create_bind_group_layout(entries=entries)
-            self._layouts[inputs] = group, self.gpu.create_pipeline_layout(bind_group_layouts=[group])
-        return self._layouts[inputs]
-
-    def _compile_all(self, sources: Sequence[str]) -> list[Any]:
-        if len(sources) == 1:
-            return [self._compile(sources[0])]
-        # wgpu's own asynchronous call is synchronous, but it does release the interpreter's lock.
-        with ThreadPoolExecutor(min(len(sources), os.cpu_count() or 1), "twinshade-compile") as threads:
-            return list(threads.map(self._compile, sources))
+        kinds, stage = ["uniform", "storage"] + ["read-only-storage"] * inputs, wgpu.ShaderStage.COMPUTE
+        entries = [{"binding": n, "visibility": stage, "buffer": {"type": kind}} for n, kind in enumerate(kinds)]
+        group = self.gpu.create_bind_group_layout(entries=entries)
+        return group, self.gpu.create_pipeline_layout(bind_group_layouts=[group])
 
     def _compile(self, source: str) -> Any:
         layout = self._layouts[source.count("var<storage, read>")][1]
@@ -158,7 +151,7 @@ class WebGPUDevice(Device):
                 resources = [{"buffer": loaded.buffer, "offset": offset, "size": size}]
                 resources += [{"buffer": block, "offset": 0, "size": block.size} for block in own]
                 loaded.groups[key] = self.gpu.create_bind_group(
-                    layout=self._layout(len(launch.reads))[0],
+                    layout=self._layouts[len(launch.reads)][0],
                     entries=[{"binding": n, "resource": resource} for n, resource in enumerate(resources)],
                 )
             dispatches.append((pipeline, loaded.groups[key], launch.grid))

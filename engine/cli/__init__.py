@@ -1,1 +1,42 @@
-"""."""
+"""The `twinshade` command."""
+
+import argparse
+from collections.abc import Sequence
+
+from rich.console import Console
+
+import twinshade as ts
+
+from . import cases, doctor, models
+
+
+def _parity(arguments: argparse.Namespace) -> int:
+    return cases.run_cases(arguments) if arguments.model is None else models.model_parity(arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="twinshade",
+        description="Arrays and models on any GPU. TWINSHADE_BACKEND and TWINSHADE_DEVICE choose where they run.",
+    )
+    parser.add_argument("--version", action="version", version=f"twinshade {ts.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands.add_parser("doctor", help="list devices and limits, and check each").set_defaults(handler=doctor.doctor)
+    parity = commands.add_parser("parity", help="compare the backends on the op cases, or on a model")
+    parity.add_argument("model", nargs="?", metavar="MODEL", help="a model's file, folder or hf:// address")
+    cases.add_options(parity)
+    models.add_input_options(parity)
+    parity.set_defaults(handler=_parity)
+    models.add_commands(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return int(arguments.handler(arguments))
+    except (ts.TwinshadeError, OSError) as error:
+        Console(stderr=True, soft_wrap=True).print(f"twinshade: {error}", style="red", markup=False, highlight=False)
+        return 2
+    except KeyboardInterrupt:
+        return 130

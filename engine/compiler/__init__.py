@@ -1,5 +1,7 @@
 """Graph to plan: split long reductions, fuse into kernels, generate each, and assign buffers."""
 
+from collections.abc import Callable
+
 from twinshade.shared.errors import LimitError
 from twinshade.shared.plan import Plan, Target
 
@@ -12,8 +14,11 @@ from .values import Graph, Leaf, values_of
 __all__ = ["Graph", "Leaf", "compile_graph"]
 
 
-def compile_graph(graph: Graph, target: Target) -> Plan:
-    """The plan's results are the graph's outputs and then its spares, with None for a spare not stored."""
+def compile_graph(graph: Graph, target: Target, expect: Callable[[str], None] = lambda source: None) -> Plan:
+    """The plan's results are the graph's outputs and then its spares, with None for a spare not stored.
+
+    `expect` hears of each program as soon as it is written.
+    """
     values = values_of(graph)
     outputs, spares = ([values[number] for number in numbers] for numbers in (graph.outputs, graph.spares))
     stages = []
@@ -24,6 +29,8 @@ def compile_graph(graph: Graph, target: Target) -> Plan:
             target.storage(kernel.dtype, generated.layout.quads)
         except LimitError as error:
             raise group.root.too_large(error) from None
+        for launch in generated.launches:
+            expect(launch.source)
         group.root.layout = generated.layout
         stages.append((group.root, inputs, generated))
     return assemble([value for value in values if value.is_input], stages, outputs, spares, target)
