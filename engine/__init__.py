@@ -31,7 +31,7 @@ from twinshade.functions.products import matmul
 from twinshade.functions.promotion import astype
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
-from twinshade.importers import register_op
+from twinshade.importers import Model, TensorInfo, load, register_op
 from twinshade.profiling import profile
 from twinshade.replay import explain, jit
 from twinshade.settings import configure
@@ -72,12 +72,14 @@ __all__ = [
     "InputError",
     "LimitError",
     "MissingPackageError",
+    "Model",
     "ModelError",
     "ModelNotFoundError",
     "OutOfMemoryError",
     "RangeError",
     "ShapeError",
     "SoftwareDeviceWarning",
+    "TensorInfo",
     "TraceError",
     "TwinshadeError",
     "UnknownBackendError",
@@ -107,6 +109,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "load",
     "matmul",
     "maximum",
     "memory",

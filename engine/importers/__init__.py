@@ -1,5 +1,7 @@
 """Models from other tools' files, run through the public functions."""
 
+from twinshade.importers.model import Model, load
+from twinshade.importers.program import TensorInfo
 from twinshade.importers.registry import register_op
 
-__all__ = ["register_op"]
+__all__ = ["Model", "TensorInfo", "load", "register_op"]

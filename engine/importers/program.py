@@ -19,6 +19,13 @@ class TensorInfo(NamedTuple):
     shape: tuple[int | str | None, ...] | None = None
     dtype: DType | None = None
 
+    @property
+    def shape_text(self) -> str:
+        return "any shape" if self.shape is None else f"[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+
+    def __str__(self) -> str:
+        return f"{self.name}: {'' if self.dtype is None else f'{self.dtype} '}{self.shape_text}"
+
 
 class Program:
     """A graph. Its steps may come in any order.
@@ -66,6 +73,19 @@ class Program:
     @cached_property
     def _route(self) -> Route:
         return self.route([*(info.name for info in self.inputs), *self.captures], [i.name for i in self.outputs])
+
+    def resolve(self, key: object) -> str | None:
+        """The value that a user means by the name of a value or node, with or without TensorFlow's `:0`."""
+        for name in (key, key.removesuffix(":0")) if isinstance(key, str) else ():
+            if name in self.makers or name in self.weights or any(info.name == name for info in self.inputs):
+                return name
+            if name in self._other_names:
+                return self._other_names[name]
+        return None
+
+    @cached_property
+    def _other_names(self) -> dict[str, str]:
+        return {step.name: step.outputs[0] for step in self.steps if step.outputs and step.outputs[0]} | self.aliases
 
     def route(self, given: Sequence[str], wanted: Sequence[str]) -> Route:
         """What computes the `wanted` values from the `given` ones, and nothing more."""

@@ -17,7 +17,7 @@ from twinshade import context, trees
 from twinshade.arrays import Array
 from twinshade.graph import walk
 from twinshade.importers.limits import can_split
-from twinshade.importers.values import Value, ValueNeeded, is_known, is_weight
+from twinshade.importers.values import Value, ValueNeeded, is_known, is_weight, on_device
 from twinshade.replay import jit
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import HostArray
@@ -85,6 +85,11 @@ def _is_too_wide(leaf: Any) -> bool:
     return int(leaf.min()) < lo or int(leaf.max()) > hi
 
 
+def _as_data(leaf: Any) -> Any:
+    """What a trace would have made of it, so that an untraced step does not take data for shape arithmetic."""
+    return on_device(leaf) if is_known(leaf) and not _is_too_wide(leaf) else leaf
+
+
 class _Decisive(Exception):
     """The segment's arguments at the positions in `args` must be traced by value."""
 
@@ -119,7 +124,9 @@ class Route:
             stop, changed = segment(alive)
             alive |= changed
             if stop == position:
-                self.apply(self.steps[position], alive)
+                step = self.steps[position]
+                alive |= {name: trees.map_leaves(_as_data, alive[name]) for name in step.inputs if name in alive}
+                self.apply(step, alive)
                 stop += 1
             position, alive = stop, self.still_needed(alive, stop)
         return alive
