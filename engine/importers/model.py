@@ -14,7 +14,7 @@ from twinshade import trees
 from twinshade.arrays import Array
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files, optional_import
-from twinshade.importers.program import Program, TensorInfo, malformed
+from twinshade.importers.program import Program, malformed
 from twinshade.importers.sources import format_of, open_source
 from twinshade.importers.values import Value, is_known, on_device
 from twinshade.shared.dtypes import DType
