@@ -1,0 +1,138 @@
+"""Single kernels with their data on the device, on hardware WebGPU, beside PyTorch with CUDA."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+
+from .measuring import Row, check, cuda_torch, median_ms, normal, our_ms, torch_ms, use
+
+SIDE = 8192  # a square of float32 is 256 MB
+
+
+def _chain(a: Any, b: Any) -> Any:
+    for _ in range(8):
+        a = a @ b
+    return a
+
+
+def matmul() -> Iterator[Row]:
+    torch = cuda_torch()
+    rates = {}
+    with use("webgpu", hardware=True):
+        for n in (4096, 4001):
+            pair = normal(n, n), normal(n, n)[::-1] / np.float32(n**0.5)
+            ours, theirs = [ts.asarray(x) for x in pair], [torch.tensor(x).cuda() for x in pair]
+            check(_chain(*ours), _chain(*theirs), "matmul")
+            rates[n] = our_ms(_chain, *ours, calls=2) / 8
+            yield Row(
+                f"matmul {n}³", rates[n], "cuBLAS", torch_ms(_chain, *theirs, calls=2) / 8, 0.7 if n == 4096 else None
+            )
+    yield Row("matmul 4001³", rates[4001], "our rate at 4096³", rates[4096] * (4001 / 4096) ** 3, 0.7)
+
+
+def bandwidth() -> Iterator[Row]:
+    torch = cuda_torch()
+    functional = torch.nn.functional
+    host, vector = normal(SIDE, SIDE), normal(SIDE)
+    tensor, weight = torch.tensor(host).cuda(), torch.tensor(vector).cuda()
+    with use("webgpu", hardware=True):
+        x, scale = ts.asarray(host), ts.asarray(vector)
+        work: list[tuple[str, Any, Any, float]] = [
+            ("pad", lambda x: ts.pad(x, 1), lambda t: functional.pad(t, (1, 1, 1, 1)), 0.75),
+            ("softmax, last axis", ts.nn.softmax, lambda t: t.softmax(-1), 0.8),
+            ("softmax, first axis", lambda x: ts.nn.softmax(x, axis=0), lambda t: t.softmax(0), 0.8),
+            (
+                "layer norm",
+                lambda x: ts.nn.layer_norm(x, scale, scale),
+                lambda t: functional.layer_norm(t, (SIDE,), weight, weight),
+                0.8,
+            ),
+            ("transpose", lambda x: x.T, lambda t: t.T.contiguous(), 0.8),
+        ]
+        for axis, side in enumerate(("first", "last")):
+            work.append((f"sum, {side} axis", lambda x, a=axis: ts.sum(x, axis=a), lambda t, a=axis: t.sum(a), 0.8))
+            work.append(
+                (f"argmax, {side} axis", lambda x, a=axis: ts.argmax(x, axis=a), lambda t, a=axis: t.argmax(a), 0.8)
+            )
+
+        def chain(x: ts.Array) -> ts.Array:
+            return ts.maximum(ts.tanh(x * 2 + 1) * x - 0.5, 0)
+
+        check(chain(x), (torch.tanh(tensor * 2 + 1) * tensor - 0.5).relu(), "chain")
+        yield Row(
+            "chain of six maps, 256 MB", our_ms(chain, x), "PyTorch, one map", torch_ms(lambda t: t + 1, tensor), 0.75
+        )
+        for name, ours, theirs, target in work:
+            check(ours(x), theirs(tensor), name)
+            yield Row(f"{name}, 256 MB", our_ms(ours, x), "PyTorch", torch_ms(theirs, tensor), target)
+
+
+def moves() -> Iterator[Row]:
+    """Ops that move elements about, beside a plain map over as many bytes."""
+    turn = [0.98, -0.17, 60.0, 0.17, 0.98, -40.0, 0.0, 0.0]
+    work = {
+        "pad": lambda x: ts.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]),
+        "transform, nearest": lambda x: ts.image.transform(x, turn),
+        "transform, bilinear": lambda x: ts.image.transform(x, turn, "bilinear"),
+        "space_to_batch_nd": lambda x: ts.nn.space_to_batch_nd(x, [2, 2], [(1, 1), (1, 1)]),
+    }
+    with use("webgpu", hardware=True):
+        for shape in ((16, 1024, 1024, 4), (21, 1024, 1024, 3)):
+            x = ts.asarray(normal(*shape))
+            plain = our_ms(lambda x: x + 1, x)
+            for name, fn in work.items():
+                check(fn(x)[:1, 100:200], _on_cpu(lambda x, fn=fn: fn(x)[:1, 100:200], x[:1]), name, 1e-2)
+                yield Row(f"{name}, 256 MB of {shape[-1]} channels", our_ms(fn, x), "our plain map", plain, 0.7)
+
+
+def _on_cpu(fn: Any, x: ts.Array) -> np.ndarray:
+    with ts.use_backend("cpu"):
+        return np.asarray(fn(x))
+
+
+def algorithms() -> Iterator[Row]:
+    torch = cuda_torch()
+    with use("webgpu", hardware=True):
+        for size in (10**6, 10**7):
+            values, places = normal(size), np.random.default_rng(0).integers(0, size // 10, size)
+            ours = ts.asarray(values), ts.asarray(places)
+            theirs = torch.tensor(values).cuda(), torch.tensor(places).cuda()
+            bins = size // 10
+            work: dict[str, tuple[Any, Any]] = {
+                "sort": (lambda x, _: ts.sort(x), lambda t, _: t.sort().values),
+                "cumsum": (lambda x, _: ts.cumsum(x), lambda t, _: t.cumsum(0)),
+                "scatter-add": (
+                    lambda x, at, n=bins: ts.segment_sum(x, at, n),
+                    lambda t, at, n=bins: t.new_zeros(n).index_add_(0, at, t),
+                ),
+                "FFT": (lambda x, _: ts.fft.fft(x), lambda t, _: torch.fft.fft(t)),
+            }
+            for name, (fn, peer) in work.items():
+                check(ts.jit(fn)(*ours), peer(*theirs), name)
+                yield Row(
+                    f"{name}, {size:,} elements",
+                    our_ms(fn, *ours, calls=5),
+                    "PyTorch",
+                    torch_ms(peer, *theirs, calls=5),
+                )
+
+
+def small_ops() -> Iterator[Row]:
+    """Without jit, so this measures the Python between the user and the device."""
+    torch, host = cuda_torch(), normal(32, 32)
+
+    def loop(x: Any, tanh: Any) -> Any:
+        y = x
+        for _ in range(25):
+            y = tanh(y * 0.9 + x) - 0.1
+        return y
+
+    tensor = torch.tensor(host).cuda()
+    with use("webgpu", hardware=True):
+        x = ts.asarray(host)
+        check(loop(x, ts.tanh), loop(tensor, torch.tanh), "small ops")
+        ours = median_ms(lambda: np.asarray(loop(x, ts.tanh)), runs=51)
+    yield Row("100 small ops without jit", ours, "PyTorch", median_ms(lambda: loop(tensor, torch.tanh).cpu(), 51), 0.25)

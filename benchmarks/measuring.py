@@ -1,0 +1,111 @@
+"""What every suite shares: timing, the rows that it reports, and the peers that it may lack."""
+
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import twinshade as ts
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Row(NamedTuple):
+    """`ratio` above 1 means that we are ahead. It should be at least `target`, where there is one."""
+
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None = None
+    unit: str = "ms"
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+
+class Unavailable(Exception):
+    """This machine cannot make a comparison. The message says what it lacks."""
+
+
+def median_ms(work: Callable[[], object], runs: int = 15, seconds: float = 5.0) -> float:
+    """After two warm-up calls. Slow work gets as few as three timed ones."""
+    work()
+    work()
+    times: list[float] = []
+    while len(times) < runs and (len(times) < 3 or sum(times) < seconds):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+def queued_ms(work: Callable[[], Any], wait: Callable[[Any], object], calls: int) -> float:
+    """The time of one call among `calls` that are queued together and waited for once."""
+
+    def batch() -> None:
+        for _ in range(calls - 1):
+            work()
+        wait(work())
+
+    return median_ms(batch, runs=7) / calls
+
+
+def our_ms(fn: Callable[..., Any], *arrays: ts.Array, calls: int = 40) -> float:
+    """A jitted function with its data on the device."""
+    jitted = ts.jit(fn)
+    return queued_ms(lambda: jitted(*arrays), lambda result: ts.compute(result, wait=True), calls)
+
+
+def torch_ms(fn: Callable[..., Any], *tensors: Any, calls: int = 40) -> float:
+    return queued_ms(lambda: fn(*tensors), lambda _: cuda_torch().cuda.synchronize(), calls)
+
+
+def check(ours: Any, theirs: Any, work: str, tolerance: float = 1e-4) -> float:
+    """The error relative to the peer's norm. A benchmark whose answer is wrong does not count."""
+    theirs = np.asarray(theirs.cpu() if hasattr(theirs, "cpu") else theirs, np.complex128).ravel()
+    error = float(np.linalg.norm(np.asarray(ours).ravel() - theirs) / np.linalg.norm(theirs))
+    if not error <= tolerance:
+        raise AssertionError(f"{work}: our result is {error:.1e} away from the peer's")
+    return error
+
+
+def need(module: str, package: str | None = None) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise Unavailable(f"needs `pip install {package or module}`") from None
+
+
+def cuda_torch() -> Any:
+    torch = need("torch")
+    if not torch.cuda.is_available():
+        raise Unavailable("needs PyTorch with a CUDA GPU")
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    return torch
+
+
+def use(backend: str, hardware: bool | None = None) -> Any:
+    """A `with` block on a backend, which must be hardware or software if that is given."""
+    found = [d for d in ts.devices() if d.backend == backend and hardware in (None, d.hardware)]
+    if not found:
+        kind = {True: "hardware ", False: "software ", None: ""}[hardware]
+        raise Unavailable(f"needs a {kind}{backend} device")
+    return ts.use_backend(backend, found[0].index)
+
+
+def reference_file(name: str) -> Path:
+    path = Path(os.environ.get("TWINSHADE_REFERENCE", ROOT.parent / "shared"), name)
+    if not path.exists():
+        raise Unavailable(f"needs the reference material's {name} beside the checkout")
+    return path
+
+
+def normal(*shape: int) -> np.ndarray:
+    return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
