@@ -118,3 +118,12 @@ def watching_tape(leaves: Sequence[Any]) -> GradientTape | None:
     """The innermost differentiation in progress that any of these arrays take part in."""
     tapes = (tape for tape in reversed(context.current().tapes) if isinstance(tape, GradientTape))
     return next((tape for tape in tapes if any(map(tape.watches, leaves))), None)
+
+
+def check_readable(x: Array) -> None:
+    """No gradient follows values through the host, so reading them would make it silently zero."""
+    if watching_tape([x]) is not None:
+        raise GradientError(
+            f"an array of shape {x.shape} is being differentiated, so NumPy, math and float() cannot read it. Use "
+            "ts functions (ts.stack for a list of arrays), return it with has_aux=True, or read ts.stop_gradient(x)"
+        )
