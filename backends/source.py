@@ -17,6 +17,7 @@ from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expr import Expr, const
 from twinshade.shared.kernel import Kernel
 from twinshade.shared.op import identifier
+from twinshade.shared.shapes import ceil_div
 from twinshade.shared.uniforms import UniformBlock
 
 # Below this much work, compiling costs more than dividing by a uniform ever will.
@@ -35,6 +36,13 @@ def lifted_roles(kernel: Kernel, once: bool) -> frozenset[str]:
     if once or kernel.work < SMALL_KERNEL:
         return frozenset(("shape", "offset", "stride", "trips"))
     return frozenset(() if kernel.factors else ("shape", "offset"))
+
+
+def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int]]:
+    """Cut `count` equal parts of a kernel into launches short enough for a desktop's watchdog."""
+    each = 1 if kernel.factors else len(kernel.expressions) * max(rewrite.trips((kernel.value, *kernel.terms)), 1)
+    step = ceil_div(count, ceil_div(kernel.work * each, most_work))
+    return [(first, min(first + step, count)) for first in range(0, count, step)]
 
 
 def bare(text: str) -> str:

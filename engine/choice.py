@@ -154,7 +154,7 @@ def _checked(choice: Choice) -> Choice:
     return choice
 
 
-def set_backend(name: str, device: int | str | None = None) -> None:
+def set_backend(name: str | Choice, device: int | str | None = None) -> None:
     """Run later work on "webgpu", "webgl", "cpu" or "auto", in every thread, whatever the environment says.
 
     A named backend opens now, and raises if it cannot. `device` is an index or part of a name.
@@ -167,7 +167,7 @@ def set_backend(name: str, device: int | str | None = None) -> None:
     _default = _checked(choose(name, device, "set_backend"))
 
 
-def use_backend(name: str, device: int | str | None = None) -> AbstractContextManager[None]:
+def use_backend(name: str | Choice, device: int | str | None = None) -> AbstractContextManager[None]:
     """As `set_backend`, for a `with` block in this thread or task.
 
     An op runs on the backend under which it was called, even if its result is read later.

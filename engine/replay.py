@@ -38,7 +38,6 @@ class Replay:
     def __init__(self, trace: Trace, runtime: Runtime, layouts: Sequence[Layout | None]) -> None:
         self.trace, self.runtime = trace, runtime
         graph, arrays, scalars = trace.graph(runtime, layouts)
-        self.outputs = list(trace.outputs)
         self.executable = runtime.prepare(graph)
         planes = {node: number for number, node in enumerate(trace.placeholders)}
         for node in (*arrays, *scalars):
@@ -65,7 +64,7 @@ class Replay:
                 plane.word if is_node else uniforms.word(plane, dtypes.register(dtypes.canonical(plane.dtype)))
             )
         values, choice = {}, current_choice()
-        for node, buffer in zip(self.outputs, runtime.run(self.executable, blocks, words), strict=True):
+        for node, buffer in zip(self.trace.outputs, runtime.run(self.executable, blocks, words), strict=True):
             assert buffer is not None
             values[node] = Node(node.spec, choice)
             values[node].settle(runtime, buffer)

@@ -87,14 +87,16 @@ class Runtime:
             self.lock.release()
             raise
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, *raised: Any) -> None:
         try:
-            if kind is not None and issubclass(kind, DeviceLostError):
-                self.device.lost = True
             current = self._entered.pop()
             if current is not None:
-                current.__exit__(None, None, None)
+                current.__exit__(*raised)  # which may put one of our errors in place of the driver's
+        except DeviceLostError:
+            self.device.lost = True
+            raise
         finally:
+            self.device.lost |= isinstance(raised[1], DeviceLostError)
             self.lock.release()
 
     def prepare(self, graph: Graph) -> Executable:

@@ -72,8 +72,9 @@ class Trace:
             returned, self.structure = trees.flatten(fn(*args, **kwargs))
         self.returned = [leaf._planes if type(leaf) is Array else _Static(leaf) for leaf in returned]
         nodes = [node for planes in self.returned if isinstance(planes, tuple) for node in planes]
-        self.outputs = list(dict.fromkeys(node for node in nodes if node.source is not None))
-        self.constants = find_constants(self.outputs)
+        self.constants = find_constants(nodes)
+        constant = set(self.constants)
+        self.outputs = list(dict.fromkeys(x for x in nodes if x.source is not None and x not in constant))
 
     def _stand_in(self, leaf: Any, kind: Any) -> Any:
         if kind[0] == "static":
@@ -92,11 +93,8 @@ class Trace:
     ) -> tuple[Graph, list[Node], list[Node]]:
         """The graph of a run, with the arrays and scalars that it takes. `layouts` are the placeholders'."""
         given = dict(zip(self.placeholders, layouts, strict=False))
-        constants = set(self.constants) - set(self.outputs)
-        sources = walk(self.outputs, constants.__contains__)
-        outputs = [node for node in self.outputs if sources[node] is not None]
-        self.outputs = outputs
-        return flatten(sources, lambda node: given.get(node) or layout_on(runtime, node), outputs)
+        sources = walk(self.outputs, set(self.constants).__contains__)
+        return flatten(sources, lambda node: given.get(node) or layout_on(runtime, node), self.outputs)
 
     def result(self, values: dict[Node, Node]) -> Any:
         """What the function returns, where its outputs and placeholders have these values."""

@@ -70,11 +70,17 @@ class Expr:
     def __index__(self) -> NoReturn:
         raise TraceError(
             "a value inside an op is known only on the device, so Python cannot use it as a number. "
-            "Write value.astype(dtype) to convert it, and loop(trips, start, step, until) with a "
-            "fixed bound on trips for `range`"
+            "Write ts.lang.exp(value) for math.exp and its like, value.astype(dtype) for int and float, and "
+            "loop(trips, start, step, until) with a fixed bound on trips for `range`"
         )
 
     __int__ = __float__ = __index__
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TraceError(
+            "a value inside an op is one element, known only on the device, so array functions cannot take it. "
+            "Write ts.lang.exp(value) for ts.exp and its like, and pass any array that it indexes to the op"
+        )
 
     def astype(self, dtype: Any) -> Expr:
         return scalar.convert(self, dtypes.canonical(dtype, "astype"))

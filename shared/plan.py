@@ -30,7 +30,11 @@ def bucket(n: int) -> int:
 
 @dataclass(frozen=True)
 class Launch:
-    """One dispatch or draw. `reads` and `writes` number buffers, in the order the program binds them."""
+    """One dispatch or draw. `reads` and `writes` number buffers, in the order the program binds them.
+
+    On WebGPU `grid` counts workgroups, and a buffer named again is bound at its next window. On WebGL
+    it is the viewport.
+    """
 
     ops: tuple[str, ...]
     schedule: str

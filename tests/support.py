@@ -2,6 +2,9 @@
 
 import os
 import random
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -34,3 +37,12 @@ def sample(items, least=1):
     items, share = list(items), float(os.environ.get("TWINSHADE_SAMPLE", "1"))
     count = min(len(items), max(least, round(len(items) * share)))
     return [items[n] for n in sorted(random.Random(0).sample(range(len(items)), count))]
+
+
+def run_python(code, *, timeout=120, **environment):
+    """Run `code` in a new interpreter, with `np` and `ts` imported, and return the finished process."""
+    script = f"import numpy as np, twinshade as ts\n{textwrap.dedent(code)}"
+    settings = {name: value for name, value in os.environ.items() if name != "TWINSHADE_BACKEND"} | environment
+    done = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True, text=True, timeout=timeout)
+    assert done.returncode == 0, done.stderr
+    return done

@@ -19,6 +19,7 @@ def list_devices() -> list[DeviceInfo]:
 
 
 def open_device(info: DeviceInfo) -> Device:
+    from .context import create
     from .device import WebGLDevice
 
-    return WebGLDevice(info)
+    return WebGLDevice(info, create(info.index))

@@ -7,6 +7,7 @@ from typing import Any
 
 import moderngl
 
+from twinshade.backends import gl_binding
 from twinshade.shared.device import DeviceInfo
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render", "gdi generic")
@@ -14,7 +15,16 @@ _SHOWN = ("GL_MAX_TEXTURE_SIZE", "GL_MAX_DRAW_BUFFERS", "GL_MAX_TEXTURE_IMAGE_UN
 
 
 def create(index: int) -> Any:
-    """A context, which creation leaves current on this thread."""
+    """A new context. The thread's current one, and the one that moderngl.get_context gives, stay as they were."""
+    default = moderngl._store.default_context
+    with gl_binding.set_aside():
+        context = _create(index)
+        context.__exit__(None, None, None)
+    moderngl._store.default_context = default
+    return context
+
+
+def _create(index: int) -> Any:
     if sys.platform != "linux":
         return moderngl.create_context(standalone=True)
     # Naming the libraries spares glcontext a search that starts other programs.
@@ -46,9 +56,10 @@ def devices() -> tuple[DeviceInfo, ...]:
             if "device index" in str(error) or len(failures) > 8:
                 break
             continue
-        found.append(describe(context, index))
-        context.__exit__(None, None, None)
-        context.release()
+        with gl_binding.set_aside():
+            with context:
+                found.append(describe(context, index))
+            context.release()
     if not found:
         raise failures[0]
     return tuple(sorted(found, key=lambda info: not info.hardware))

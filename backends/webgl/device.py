@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import moderngl
 import numpy as np
 
+from twinshade.backends import gl_binding
 from twinshade.backends.programs import ProgramCache, compile_error
 from twinshade.shared.device import Device, DeviceInfo, UniformData
 from twinshade.shared.dtypes import DType, HostArray
@@ -14,7 +15,6 @@ from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryEr
 from twinshade.shared.plan import Launch, Plan, Storage
 from twinshade.shared.shapes import ceil_div
 
-from . import context as contexts
 from .capabilities import Capabilities
 from .glsl import VERSION, VERTEX_SHADER
 from .target import WebGLTarget
@@ -39,10 +39,9 @@ class Texture:
 
 
 class WebGLDevice(Device):
-    def __init__(self, info: DeviceInfo) -> None:
-        self.info = info
-        self.context = context = contexts.create(info.index)
-        try:
+    def __init__(self, info: DeviceInfo, context: Any) -> None:
+        self.info, self.context = info, context
+        with self.current():
             # Objects dropped on any thread are queued, and released while we hold the context.
             context.gc_mode = "context_gc"
             limits = context.info
@@ -53,14 +52,12 @@ class WebGLDevice(Device):
             self._version = VERSION if has_es else "#version 330 core"
             # moderngl binds the last framebuffer used again after many calls, even one since released.
             self._parked = context.simple_framebuffer((1, 1))
-        finally:
-            context.__exit__(None, None, None)
         self._programs = ProgramCache(self._compile)
         self._framebuffers: dict[tuple[Texture, ...], Any] = {}
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        with self.context:
+        with gl_binding.set_aside(), self.context:
             self.context.gc()
             yield
 
@@ -157,7 +154,7 @@ class WebGLDevice(Device):
 
     def _bind(self, launch: Launch, blocks: tuple[Texture, ...]) -> None:
         framebuffer = self._framebuffer(tuple(blocks[number] for number in launch.writes))
-        framebuffer.viewport = (0, 0, *launch.grid)
+        framebuffer.viewport = launch.grid
         framebuffer.use()
         for unit, number in enumerate(launch.reads):
             blocks[number].texture.use(unit)

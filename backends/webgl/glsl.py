@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from twinshade.backends.source import Writer, bare
+from twinshade.backends.source import Writer, bare, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expr import Expr, counter
@@ -13,6 +13,7 @@ from twinshade.shared.shapes import ceil_div
 
 from .capabilities import Capabilities
 
+LAUNCH_WORK = 2**33  # as in a product of 2048³
 VERSION = "#version 300 es"
 VERTEX_SHADER = f"""{VERSION}
 void main() {{  // one triangle that covers the viewport
@@ -78,7 +79,8 @@ class GLSL(Writer):
         self._outputs.append(f"layout(location = {number}) out {texel} result{number};")
         self.line(f"result{number} = {texel}({', '.join(map(bare, texts))});")
 
-    def finish(self, schedule: str, writes: Sequence[int]) -> Launch:
+    def finish(self, schedule: str, writes: Sequence[int], is_light: bool = False) -> list[Launch]:
+        """The draws, each over a band of rows. One that `is_light` does little of the kernel's work."""
         reads = sorted(self.fetched | self.picked)
         inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
         fields = "".join(f"  {_TYPES[f.dtype][0]} {f.name};\n" for f in self.uniforms.fields)
@@ -86,7 +88,13 @@ class GLSL(Writer):
         lines += [f"layout(std140) uniform Uniforms {{\n{fields}}} u;", *self._outputs, *inputs]
         source = "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
         uniforms = tuple(self.uniforms.fields)
-        return Launch(self.kernel.ops, schedule, source, self._viewport, tuple(reads), tuple(writes), uniforms)
+        width, height = self._viewport
+        return [
+            Launch(
+                self.kernel.ops, schedule, source, (0, first, width, end - first), tuple(reads), tuple(writes), uniforms
+            )
+            for first, end in ([(0, height)] if is_light else pieces(self.kernel, height, LAUNCH_WORK))
+        ]
 
     def _input(self, unit: int, number: int) -> list[str]:
         dtype, storage = self.textures[number]

@@ -27,7 +27,7 @@ def per_texel(kernel: Kernel, once: bool, capabilities: Capabilities) -> Generat
         four = lanes.serial_values(kernel, lanes.quad_lanes(kernel, layout, texel))
         program.output(kernel.dtype, program.values(four))
     name = "{}, {}x{} texels".format("fragment per output" if kernel.folds else "map", *layout.tile)
-    return Generated(layout, (program.finish(name, [len(kernel.inputs)]),))
+    return Generated(layout, tuple(program.finish(name, [len(kernel.inputs)])))
 
 
 def choose_tile(matrices: Matrices, capabilities: Capabilities) -> tuple[int, int]:
@@ -42,7 +42,7 @@ def contraction(kernel: Kernel, once: bool, capabilities: Capabilities) -> Gener
     matrices = Matrices(kernel)
     height, width = choose_tile(matrices, capabilities)
     if height * width == 1:
-        return Generated(matrices.layout, (_finishing_draw(matrices, once, capabilities),))
+        return Generated(matrices.layout, tuple(_finishing_draw(matrices, once, capabilities)))
     grid = _grid(matrices, height, width)
     texels = grid[0] * grid[1] * grid[2]
     dtype = matrices.total.dtype
@@ -58,7 +58,7 @@ def contraction(kernel: Kernel, once: bool, capabilities: Capabilities) -> Gener
     first = len(kernel.inputs) + 1
     products = program.finish(f"{height}x{width * 4} sums per fragment", range(first, first + height * width))
     merge = _finishing_draw(matrices, once, capabilities, (height, width), scratch)
-    return Generated(matrices.layout, (products, merge), (scratch,) * (height * width))
+    return Generated(matrices.layout, (*products, *merge), (scratch,) * (height * width))
 
 
 def _grid(matrices: Matrices, height: int, width: int) -> tuple[int, int, int]:
@@ -71,7 +71,7 @@ def _finishing_draw(
     capabilities: Capabilities,
     tile: tuple[int, int] = (1, 1),
     scratch: Storage | None = None,
-) -> Launch:
+) -> list[Launch]:
     """The draw that applies the epilogue, to sums from the scratch targets or else to its own."""
     kernel, layout = matrices.kernel, matrices.layout
     program = GLSL(kernel, once, capabilities)
@@ -83,7 +83,8 @@ def _finishing_draw(
         else:
             sums = _gather_sums(program, matrices, tile, scratch, (batch, m, n // 4))
         program.output(kernel.dtype, program.values(matrices.finish(batch, m, n // 4, sums)[1]))
-    return program.finish("1x4 sums per fragment" if scratch is None else "merge targets", [len(kernel.inputs)])
+    name = "1x4 sums per fragment" if scratch is None else "merge targets"
+    return program.finish(name, [len(kernel.inputs)], is_light=scratch is not None)
 
 
 def _gather_sums(

@@ -1,5 +1,6 @@
 """WGSL compute shaders on wgpu."""
 
+from twinshade.backends import gl_binding
 from twinshade.shared.device import Device, DeviceInfo
 from twinshade.shared.plan import Target
 
@@ -24,4 +25,5 @@ def list_devices() -> list[DeviceInfo]:
 def open_device(info: DeviceInfo) -> Device:
     from .device import WebGPUDevice
 
-    return WebGPUDevice(info)
+    with gl_binding.set_aside():
+        return WebGPUDevice(info)

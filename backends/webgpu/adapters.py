@@ -8,6 +8,7 @@ from typing import Any
 
 import wgpu
 
+from twinshade.backends import gl_binding
 from twinshade.shared.device import DeviceInfo
 
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
@@ -33,10 +34,17 @@ def _enumerate() -> list[Any]:
     if quiet:
         os.environ["XDG_RUNTIME_DIR"] = tempfile.gettempdir()
     try:
-        return list(wgpu.gpu.enumerate_adapters_sync())
+        with gl_binding.set_aside():  # wgpu tries its GL backend too, which unbinds the application's context
+            return list(wgpu.gpu.enumerate_adapters_sync())
     finally:
         if quiet:
             del os.environ["XDG_RUNTIME_DIR"]
+
+
+def describe(adapter: Any, index: int) -> DeviceInfo:
+    driver = f"{adapter.info['backend_type']} {adapter.info['description']}".strip()
+    limits = {name: adapter.limits[name] for name in _SHOWN}
+    return DeviceInfo("webgpu", index, adapter.info["device"], driver, _is_hardware(adapter), limits)
 
 
 @cache
@@ -45,11 +53,6 @@ def adapters() -> list[tuple[DeviceInfo, Any]]:
         through_gl = adapter.info["backend_type"].startswith("OpenGL")
         return not _is_hardware(adapter), through_gl, _TYPE_ORDER.get(adapter.info["adapter_type"], 2)
 
-    found = []
-    for index, adapter in enumerate(sorted(_enumerate(), key=rank)):
-        driver = f"{adapter.info['backend_type']} {adapter.info['description']}".strip()
-        limits = {name: adapter.limits[name] for name in _SHOWN}
-        if limits["max-compute-invocations-per-workgroup"]:  # an old GL driver has no compute stage
-            info = DeviceInfo("webgpu", index, adapter.info["device"], driver, _is_hardware(adapter), limits)
-            found.append((info, adapter))
-    return found
+    found = [(describe(adapter, index), adapter) for index, adapter in enumerate(sorted(_enumerate(), key=rank))]
+    # An old GL driver has no compute stage.
+    return [(info, adapter) for info, adapter in found if info.limits["max-compute-invocations-per-workgroup"]]

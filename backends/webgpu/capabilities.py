@@ -2,13 +2,21 @@
 
 from dataclasses import dataclass
 
+from twinshade.shared.dtypes import DType
+from twinshade.shared.shapes import ceil_div
+
 
 @dataclass(frozen=True)
 class Capabilities:
     """The defaults are those that the WebGPU standard guarantees, on hardware."""
 
     hardware: bool = True
-    binding_bytes: int = 2**27
+    buffer_bytes: int = 2**28
+    binding_bytes: int = 2**27  # a power of two; a larger buffer is bound as several windows
+    bindings: int = 8
     workgroup_bytes: int = 2**14
     workgroup_threads: int = 256
     grid_side: int = 65535
+
+    def windows(self, dtype: DType, quads: int) -> int:
+        return max(ceil_div(quads * 4 * dtype.itemsize, self.binding_bytes), 1)

@@ -6,19 +6,21 @@ submitting a destroyed one aborts the process.
 
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import wgpu
 
+from twinshade.backends import gl_binding
 from twinshade.backends.programs import ProgramCache, compile_error
 from twinshade.shared.device import Device, DeviceInfo, UniformData
 from twinshade.shared.dtypes import DType, HostArray
-from twinshade.shared.errors import OutOfMemoryError
-from twinshade.shared.kernel import MAX_INPUTS
+from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
 from twinshade.shared.plan import Plan, Storage
+from twinshade.shared.shapes import power_of_two
 
 from . import native
 from .adapters import adapters
@@ -28,6 +30,12 @@ from .transfers import Transfers
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _MAX_QUERIES = 4096  # in one query set, by the standard
+
+
+def _check_lost(error: Exception) -> None:
+    """wgpu reports a lost device only in the text of later errors."""
+    if "device is lost" in str(error).lower():
+        raise DeviceLostError("webgpu: the device was lost; new work will open it again") from None
 
 
 class Loaded:
@@ -40,6 +48,8 @@ class Loaded:
 
 
 class WebGPUDevice(Device):
+    target: WebGPUTarget
+
     def __init__(self, info: DeviceInfo, gpu: Any = None) -> None:
         if gpu is None:
             adapter = next(adapter for other, adapter in adapters() if other == info)
@@ -49,7 +59,9 @@ class WebGPUDevice(Device):
         self.target = WebGPUTarget(
             Capabilities(
                 hardware=info.hardware,
-                binding_bytes=min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"]),
+                buffer_bytes=limits["max-buffer-size"],
+                binding_bytes=power_of_two(limits["max-storage-buffer-binding-size"] + 1) // 2,
+                bindings=limits["max-storage-buffers-per-shader-stage"],
                 workgroup_bytes=limits["max-compute-workgroup-storage-size"],
                 workgroup_threads=limits["max-compute-invocations-per-workgroup"],
                 grid_side=min(limits["max-compute-workgroups-per-dimension"], 65535),
@@ -57,12 +69,23 @@ class WebGPUDevice(Device):
         )
         # wgpu's own asynchronous compile is synchronous, but it does release the interpreter's lock.
         self._programs = ProgramCache(self._compile, ThreadPoolExecutor(os.cpu_count(), "twinshade-compile"))
-        self._layouts = [self._layout(inputs) for inputs in range(MAX_INPUTS + 1)]
+        self._layouts: dict[tuple[int, int], tuple[Any, Any]] = {}
         self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
         self._transfers = Transfers(gpu, self._buffer)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
         self._repeated: list[native.Dispatch] | None = None
         self._recorded: tuple[list[native.Dispatch], Any] | None = None
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        try:
+            # wgpu's GL backend makes a context of its own current, and puts nothing back.
+            with gl_binding.set_aside() if self.info.driver.startswith("OpenGL") else nullcontext():
+                yield
+        except wgpu.GPUError as error:
+            _check_lost(error)
+            kind = OutOfMemoryError if "enough memory" in str(error).lower() else BackendError
+            raise kind(f"webgpu: {error}") from None
 
     def allocate(self, storage: Storage) -> Any:
         return self._buffer(storage.nbytes, _STORAGE)
@@ -71,6 +94,7 @@ class WebGPUDevice(Device):
         try:
             return self.gpu.create_buffer(size=size, usage=usage)
         except wgpu.GPUError as error:
+            _check_lost(error)
             raise OutOfMemoryError(f"webgpu: no room for {size:,} bytes: {error}") from None
 
     def free(self, blocks: Sequence[Any]) -> None:
@@ -111,19 +135,24 @@ class WebGPUDevice(Device):
         self._transfers.staging.clear()
         self._repeated = self._recorded = None
 
-    def _layout(self, inputs: int) -> tuple[Any, Any]:
-        """The bind group layout and pipeline layout that all programs with so many inputs share."""
-        kinds, stage = ["uniform", "storage"] + ["read-only-storage"] * inputs, wgpu.ShaderStage.COMPUTE
-        entries = [{"binding": n, "visibility": stage, "buffer": {"type": kind}} for n, kind in enumerate(kinds)]
-        group = self.gpu.create_bind_group_layout(entries=entries)
-        return group, self.gpu.create_pipeline_layout(bind_group_layouts=[group])
+    def _layout(self, writes: int, reads: int) -> tuple[Any, Any]:
+        """The bind group layout and pipeline layout that all programs with so many bindings share."""
+        if (writes, reads) not in self._layouts:
+            kinds, stage = ["uniform"] + ["storage"] * writes + ["read-only-storage"] * reads, wgpu.ShaderStage.COMPUTE
+            entries = [{"binding": n, "visibility": stage, "buffer": {"type": kind}} for n, kind in enumerate(kinds)]
+            group = self.gpu.create_bind_group_layout(entries=entries)
+            self._layouts.setdefault(
+                (writes, reads), (group, self.gpu.create_pipeline_layout(bind_group_layouts=[group]))
+            )
+        return self._layouts[writes, reads]
 
     def _compile(self, source: str) -> Any:
-        layout = self._layouts[source.count("var<storage, read>")][1]
+        layout = self._layout(source.count("<storage, read_write>"), source.count("<storage, read>"))[1]
         try:
             module = self.gpu.create_shader_module(code=source)
             return self.gpu.create_compute_pipeline(layout=layout, compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:
+            _check_lost(error)
             raise compile_error("webgpu", error, source) from None
 
     def run(self, loaded: Loaded, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
@@ -136,7 +165,11 @@ class WebGPUDevice(Device):
         if timed:
             return self._run_timed(dispatches)
         recorded, self._recorded = self._recorded, None
-        self.gpu.queue.submit([recorded[1] if recorded and recorded[0] is dispatches else self._record(dispatches)])
+        if recorded is not None and recorded[0] is dispatches:
+            self.gpu.create_command_encoder().finish()  # raises if the device is lost, where submitting aborts
+            self.gpu.queue.submit([recorded[1]])
+        else:
+            self.gpu.queue.submit([self._record(dispatches)])
         return []
 
     def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
@@ -149,9 +182,12 @@ class WebGPUDevice(Device):
             if key not in loaded.groups:
                 offset, size = loaded.uniforms.spans[number]
                 resources = [{"buffer": loaded.buffer, "offset": offset, "size": size}]
-                resources += [{"buffer": block, "offset": 0, "size": block.size} for block in own]
+                names, window = (*launch.writes, *launch.reads), self.target.capabilities.binding_bytes
+                for place, block in enumerate(own):
+                    start = names[:place].count(names[place]) * window
+                    resources.append({"buffer": block, "offset": start, "size": min(block.size - start, window)})
                 loaded.groups[key] = self.gpu.create_bind_group(
-                    layout=self._layouts[len(launch.reads)][0],
+                    layout=self._layout(len(launch.writes), len(launch.reads))[0],
                     entries=[{"binding": n, "resource": resource} for n, resource in enumerate(resources)],
                 )
             dispatches.append((pipeline, loaded.groups[key], launch.grid))

@@ -13,6 +13,8 @@ from . import contractions, maps, reductions
 from .capabilities import Capabilities
 from .wgsl import WGSL
 
+MAX_WINDOWS = 4
+
 
 @dataclass(frozen=True)
 class WebGPUTarget(Target):
@@ -22,9 +24,12 @@ class WebGPUTarget(Target):
 
     def storage(self, dtype: DType, quads: int) -> Storage:
         """Buffers have no type, so all are counted in 16-byte units and any can be reused for any other."""
-        units, limit = ceil_div(quads * dtype.itemsize, 4), self.capabilities.binding_bytes // 16
+        units = ceil_div(quads * dtype.itemsize, 4)
+        limit = min(self.capabilities.buffer_bytes, MAX_WINDOWS * self.capabilities.binding_bytes) // 16
         if units > limit:
-            raise LimitError(f"{units * 16:,} bytes are more than the {limit * 16:,} that this webgpu device can bind")
+            raise LimitError(
+                f"{units * 16:,} bytes are more than the {limit * 16:,} that this webgpu device allows an array"
+            )
         return Storage(UINT32, 1, min(bucket(units), limit))
 
     def chunk(self, reduction: Reduction) -> int:

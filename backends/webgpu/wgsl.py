@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from twinshade.backends.source import Writer, bare
+from twinshade.backends.source import Writer, bare, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.errors import LimitError
 from twinshade.shared.expr import Expr, counter
-from twinshade.shared.kernel import Kernel
+from twinshade.shared.kernel import Kernel, Operand
 from twinshade.shared.layout import Layout
 from twinshade.shared.plan import Generated, Launch
 from twinshade.shared.shapes import ceil_div
+from twinshade.shared.uniforms import Field
 
 from .capabilities import Capabilities
 
+LAUNCH_WORK = 2**36  # as in a product of 4096³: under a second on an integrated GPU
 _TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool"}
 _HELPERS = {
     "quotient": "fn quotient(a: i32, b: i32) -> i32 { return i32(u32(a) / u32(b)); }",
@@ -34,9 +37,7 @@ def _stored_quad(dtype: DType) -> str:
 
 
 def _unpack(dtype: DType) -> str:
-    """The four lanes of the stored quad `q`."""
-    if dtype.itemsize == 4:
-        return "q"
+    """The four lanes of the stored quad `q`, of a narrow dtype."""
     if dtype is FLOAT16:
         return "vec4<f32>(unpack2x16float(q.x), unpack2x16float(q.y))"
     words, shifts = ("vec4<u32>(q)", "24u, 16u, 8u, 0u") if dtype.itemsize == 1 else ("q.xxyy", "16u, 0u, 16u, 0u")
@@ -47,9 +48,9 @@ def _unpack(dtype: DType) -> str:
 
 
 def _pack(dtype: DType) -> list[str]:
-    """Statements that store the four lanes `v` at `quad`."""
+    """Statements, and then the expression, that give the stored quad of the four lanes `v`."""
     if dtype.itemsize == 4:
-        return ["result[quad] = v;"]
+        return ["v"]
     if dtype is FLOAT16:
         # pack2x16float leaves values that are not finite undefined, so those get their bits by hand.
         return [
@@ -59,12 +60,12 @@ def _pack(dtype: DType) -> list[str]:
             "let other = ((bits >> vec4<u32>(16u)) & vec4<u32>(0x8000u)) | "
             "((bits >> vec4<u32>(13u)) & vec4<u32>(0x7fffu));",
             "let w = select(finite, other, (bits & vec4<u32>(0x7fffffffu)) >= vec4<u32>(0x7f800000u));",
-            "result[quad] = w.xz | (w.yw << vec2<u32>(16u));",
+            "w.xz | (w.yw << vec2<u32>(16u))",
         ]
     words = "w.x | (w.y << 8u) | (w.z << 16u) | (w.w << 24u)"
     return [
         f"let w = vec4<u32>(v) & vec4<u32>({256**dtype.itemsize - 1}u);",
-        f"result[quad] = {words if dtype.itemsize == 1 else 'w.xz | (w.yw << vec2<u32>(16u))'};",
+        words if dtype.itemsize == 1 else "w.xz | (w.yw << vec2<u32>(16u))",
     ]
 
 
@@ -73,7 +74,8 @@ class WGSL(Writer):
         super().__init__(kernel, once)
         self.capabilities = capabilities
         self._shared: list[str] = []
-        self._grid = (1, 1)
+        self._groups = 1
+        self._bindings: list[str] = []
 
     def type_name(self, dtype: DType, width: int = 1) -> str:
         return _TYPES[dtype] if width == 1 else f"vec{width}<{_TYPES[dtype]}>"
@@ -108,14 +110,13 @@ class WGSL(Writer):
     @contextmanager
     def main(self, groups: int, threads: int) -> Iterator[tuple[Expr, Expr]]:
         """The entry point, with the workgroup's number and the thread's within it."""
-        rows = ceil_div(groups, self.capabilities.grid_side)
-        self._grid = (ceil_div(groups, rows), rows)
+        self._groups = groups
         self.line(f"@compute @workgroup_size({threads})")
         self.line("fn main(@builtin(workgroup_id) place: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,")
         with self.block("        @builtin(local_invocation_index) local: u32)"):
-            self.line("let group = i32(place.y * grid.x + place.x);")
+            self.line("let group = u.first_group + i32(place.y * grid.x + place.x);")
             self.line("let thread = i32(local);")
-            self.line(f"if (group >= {self.size(groups)}) {{ return; }}")
+            self.line("if (group >= u.end_group) { return; }")
             yield (
                 self.bind(counter("group", groups), "group"),
                 self.bind(counter("thread", threads), "thread"),
@@ -131,37 +132,64 @@ class WGSL(Writer):
         return [] if x.hi < bound else [f"{self.values([x])[0]} < {self.size(bound)}"]
 
     def finish(self, schedule: str, layout: Layout) -> Generated:
-        kernel, count = self.kernel, len(self.kernel.inputs)
-        fields = "".join(f"  {f.name}: {_TYPES[f.dtype]},\n" for f in self.uniforms.fields)
-        lines = [
-            self.heading,
-            f"struct Uniforms {{\n{fields}}}",
-            "@group(0) @binding(0) var<uniform> u: Uniforms;",
-        ]
-        lines.append(f"@group(0) @binding(1) var<storage, read_write> result: array<{_stored_quad(kernel.dtype)}>;")
+        kernel = self.kernel
+        functions = [self._output(layout)]
+        reads: list[int] = []
         for number, operand in enumerate(kernel.inputs):
-            lines += self._input(number, operand.dtype)
-        lines += [*self._shared, *(_HELPERS[name] for name in sorted(self.helpers))]
-        lanes = self.type_name(dtypes.register(kernel.dtype), 4)
-        lines.append(f"fn store(quad: i32, v: {lanes}) {{ {' '.join(_pack(kernel.dtype))} }}")
-        source = "\n".join([*lines, "", *self.lines, ""])
-        reads = tuple(range(count))
-        launch = Launch(kernel.ops, schedule, source, self._grid, reads, (count,), tuple(self.uniforms.fields))
-        return Generated(layout, (launch,))
+            functions += self._input(number, operand)
+            reads += [number] * self.capabilities.windows(operand.dtype, operand.layout.quads)
+        if len(self._bindings) > self.capabilities.bindings:
+            raise LimitError(
+                f"with its inputs it needs more than this webgpu device's {self.capabilities.bindings} bindings"
+            )
+        writes = (len(kernel.inputs),) * (len(self._bindings) - len(reads))
+        launches = []
+        for first, end in pieces(kernel, self._groups, LAUNCH_WORK):
+            fields = (*self.uniforms.fields, Field("first_group", INT32, first), Field("end_group", INT32, end))
+            rows = ceil_div(end - first, self.capabilities.grid_side)
+            grid = (ceil_div(end - first, rows), rows)
+            launches.append(
+                Launch(kernel.ops, schedule, self._source(fields, functions), grid, tuple(reads), writes, fields)
+            )
+        return Generated(layout, tuple(launches))
 
-    def _input(self, number: int, dtype: DType) -> list[str]:
-        name, held = f"input{number}", _TYPES[dtypes.register(dtype)]
-        binding = f"@group(0) @binding({number + 2}) var<storage, read> {name}"
+    def _source(self, fields: Sequence[Field], functions: Sequence[str]) -> str:
+        lines = [self.heading, "struct Uniforms {", *(f"  {f.name}: {_TYPES[f.dtype]}," for f in fields), "}"]
+        lines += ["@group(0) @binding(0) var<uniform> u: Uniforms;", *self._bindings, *self._shared, *functions]
+        return "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
+
+    def _bind_windows(self, name: str, access: str, item: str, item_bytes: int, windows: int, use: str) -> str:
+        """Declare a buffer, and return the statements that do `use` to its item `at`, wherever that is."""
+        length, statements = self.capabilities.binding_bytes // item_bytes, []
+        for window in range(windows):
+            own = f"{name}_{window}" if window else name
+            self._bindings.append(
+                f"@group(0) @binding({len(self._bindings) + 1}) var<storage, {access}> {own}: array<{item}>;"
+            )
+            statement = use.format(f"{own}[at - {window * length}]" if window else f"{own}[at]")
+            statements.insert(0, f"if (at >= {window * length}) {{ {statement} }} else" if window else statement)
+        return " ".join(statements[:-1]) + (f" {{ {statements[-1]} }}" if windows > 1 else statements[-1])
+
+    def _output(self, layout: Layout) -> str:
+        dtype = self.kernel.dtype
+        *steps, packed = _pack(dtype)
+        windows = self.capabilities.windows(dtype, layout.quads)
+        store = self._bind_windows(
+            "result", "read_write", _stored_quad(dtype), 4 * dtype.itemsize, windows, f"{{}} = {packed};"
+        )
+        return f"fn store(at: i32, v: {self.type_name(dtypes.register(dtype), 4)}) {{ {' '.join([*steps, store])} }}"
+
+    def _input(self, number: int, operand: Operand) -> list[str]:
+        dtype, name, held = operand.dtype, f"input{number}", _TYPES[dtypes.register(operand.dtype)]
+        windows = self.capabilities.windows(dtype, operand.layout.quads)
+        pick, fetch = f"fn pick{number}(at: i32) -> {held}", f"fn fetch{number}(at: i32) -> vec4<{held}>"
         if dtype.itemsize == 4 and number not in self.fetched:
-            return [
-                f"{binding}: array<{held}>;",
-                f"fn pick{number}(at: i32) -> {held} {{ return {name}[at]; }}",
-            ]
+            return [f"{pick} {{ {self._bind_windows(name, 'read', held, 4, windows, 'return {};')} }}"]
+        use = "return {};" if dtype.itemsize == 4 else f"let q = {{}}; return {_unpack(dtype)};"
         lines = [
-            f"{binding}: array<{_stored_quad(dtype)}>;",
-            f"fn fetch{number}(at: i32) -> vec4<{held}> {{ let q = {name}[at]; return {_unpack(dtype)}; }}",
+            f"{fetch} {{ {self._bind_windows(name, 'read', _stored_quad(dtype), 4 * dtype.itemsize, windows, use)} }}"
         ]
         if number in self.picked:
-            quad = f"{name}[at >> 2u]" if dtype.itemsize == 4 else f"fetch{number}(at >> 2u)"
-            lines.append(f"fn pick{number}(at: i32) -> {held} {{ return {quad}[at & 3]; }}")
+            quad = f"{name}[at >> 2u]" if dtype.itemsize == 4 and windows == 1 else f"fetch{number}(at >> 2u)"
+            lines.append(f"{pick} {{ return {quad}[at & 3]; }}")
         return lines

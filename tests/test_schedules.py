@@ -1,0 +1,149 @@
+"""Every schedule, on whatever device is here, including those that only hardware would choose."""
+
+import dataclasses
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import twinshade as ts
+from twinshade.backends.webgl import capabilities as webgl
+from twinshade.backends.webgl import glsl
+from twinshade.backends.webgpu import capabilities as webgpu
+from twinshade.backends.webgpu import contractions, native, target, wgsl
+from twinshade.backends.webgpu.tilings import Direct, Staged
+from twinshade.choice import current_choice
+
+
+@contextmanager
+def pretending(backend, **capabilities):
+    """Generate for hardware at the standard's own limits, or for these."""
+    with ts.use_backend(backend):
+        device = current_choice().runtime().device
+        real, module = device.target, webgpu if backend == "webgpu" else webgl
+        device.target = dataclasses.replace(real, capabilities=module.Capabilities(**capabilities))
+        ts.clear_caches()
+        try:
+            yield
+        finally:
+            device.target = real
+            ts.clear_caches()
+
+
+def run(fn, *args):
+    with ts.profile() as profile:
+        result = np.asarray(fn(*map(ts.asarray, args)))
+    return result, [launch.schedule for launch in profile.launches]
+
+
+@pytest.fixture
+def tiling(request, monkeypatch):
+    monkeypatch.setattr(contractions, "choose", lambda *_: request.param)
+    monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
+    with pretending("webgpu"):
+        yield request.param
+
+
+TILINGS = [
+    Staged((8, 8), (16, 8)),
+    Staged((8, 4), (8, 16), pages=2),
+    Staged((4, 4), (16, 8), pages=2),
+    Staged((4, 4), (32, 4)),
+    Direct((8, 4), (16, 8)),
+    Direct((4, 4), (4, 8), 8),
+    Direct((3, 4), (2, 4), 32),
+    Direct((8, 8), (2, 8)),
+]
+
+
+@pytest.mark.parametrize("tiling", TILINGS, indirect=True, ids=str)
+def test_each_tiling_with_ragged_edges(tiling, rng):
+    a, b, c = (rng.standard_normal(shape, np.float32) for shape in ((2, 131, 37), (2, 37, 70), (70,)))
+    got, schedules = run(lambda a, b, c: a @ b + c, a, b, c)
+    assert schedules == [str(tiling)]
+    assert_close(got, a @ b + c)
+
+
+@pytest.mark.parametrize("tiling", [TILINGS[2], TILINGS[5]], indirect=True, ids=str)
+def test_transposed_and_integer_factors(tiling, rng):
+    a, b = (rng.integers(-(2**31), 2**31, shape, np.int32) for shape in ((40, 68), (36, 40)))
+    assert_close(run(lambda a, b: a.T @ b.T, a, b)[0], a.T @ b.T)
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+WORK = {
+    "short argmax": (lambda x: ts.argmax(x, axis=1), lambda x: x.argmax(1), (1001, 31), "thread per output"),
+    "long argmax": (lambda x: ts.argmax(x, axis=1), lambda x: x.argmax(1), (5, 3001), "workgroup reduction"),
+    "column argmin": (lambda x: ts.argmin(x, axis=0), lambda x: x.argmin(0), (20001, 7), "workgroup reduction"),
+    "very long sum": (ts.sum, lambda x: x.sum(dtype=float), (300_001,), "workgroup reduction"),
+    "variance": (lambda x: ts.var(x, axis=1), lambda x: x.var(1), (9, 130), "workgroup reduction"),
+    "short rows": (ts.nn.softmax, softmax, (301, 5), "rows"),
+    "long rows": (ts.nn.softmax, softmax, (130, 9001), "rows"),
+    "transpose": (lambda x: x.T, lambda x: x.T, (301, 263), "map, tiled"),
+    "rgb": (lambda x: x[:, ::-1], lambda x: x[:, ::-1], (151, 173, 3), "map"),
+    "long product": (lambda x: x @ x.T, lambda x: x.astype(float) @ x.T, (6, 70_001), "direct 8x8 by 4x4, team of 32"),
+    "product": (lambda x: x @ x.T, lambda x: x @ x.T, (1027, 40), "staged 64x32x16 by 4x4"),
+}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_what_hardware_would_choose(name, gpu, rng):
+    fn, reference, shape, schedule = WORK[name]
+    x = rng.standard_normal(shape, np.float32)
+    with pretending(gpu):
+        got, schedules = run(fn, x)
+    assert_close(got, reference(x))
+    if gpu == "webgpu" and name != "product":
+        assert schedules[0] == schedule
+
+
+def test_a_window_tiled_over_its_neighbours(rng):
+    x = rng.standard_normal((4, 66, 66, 64), np.float32)
+    with pretending("webgpu"):
+        got, schedules = run(lambda x: ts.nn.max_pool(x, 3, strides=1), x)
+    assert schedules == ["thread per output, tiled"]
+    assert_close(got, np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2)).max((-1, -2)))
+
+
+def test_webgl_packs_odd_rows_as_blocks_and_reads_them_back_in(rng):
+    x = rng.standard_normal((3, 5, 7), np.float32)
+    with ts.use_backend("webgl"), ts.profile() as profile:
+        padded = ts.pad(x, 1)
+        assert_close(padded, np.pad(x, 1))
+        assert_close(ts.reshape(padded, (-1,)) + 1, np.pad(x, 1).ravel() + 1)
+    assert [launch.schedule for launch in profile.launches] == ["map, 2x2 texels", "map, 1x4 texels"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.float16])
+def test_buffers_past_one_binding_are_bound_in_windows(dtype, rng):
+    x = rng.integers(0, 100, (11, 3000 // np.dtype(dtype).itemsize // 11)).astype(dtype)
+    with pretending("webgpu", binding_bytes=1024):
+        assert_close(run(lambda x: x + x, x)[0], x + x)
+        assert_close(run(lambda x: x.T, x)[0], x.T)
+
+
+def test_a_grid_folds_into_two_dimensions(rng):
+    x = rng.standard_normal(10_001, np.float32)
+    with pretending("webgpu", grid_side=7):
+        assert_close(run(lambda x: x + 1, x)[0], x + 1)
+
+
+def test_long_work_is_cut_into_launches(gpu, rng, monkeypatch):
+    monkeypatch.setattr(wgsl if gpu == "webgpu" else glsl, "LAUNCH_WORK", 2**16)
+    a = rng.standard_normal((67, 61), np.float32)
+    with pretending(gpu):
+        got, schedules = run(lambda a: a @ a.T, a)
+    assert len(schedules) >= 4
+    assert_close(got, a @ a.T)
+
+
+def test_wgpu_works_through_its_public_interface_alone(monkeypatch, rng):
+    monkeypatch.setattr(native, "ENABLED", False)
+    x = rng.standard_normal(2**20 + 1, np.float32)
+    with ts.use_backend("webgpu"):
+        assert_close(run(lambda x: x * 2, x)[0], x * 2)
