@@ -1,10 +1,20 @@
 """Ops that only move elements. They cost nothing once fused into whatever reads them."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 from twinshade.shared import indices
-from twinshade.shared.expr import Expr
+from twinshade.shared.expr import Expr, Value
 from twinshade.shared.forms import Input, Map
 from twinshade.shared.op import planewise_op
+from twinshade.shared.scalar import clamp
 from twinshade.shared.shapes import Shape
+from twinshade.shared.simplify import select
+
+
+def along(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
+    """A shape or an index with another entry for one axis."""
+    return (*items[:axis], item, *items[axis + 1 :])
 
 
 @planewise_op
@@ -25,9 +35,83 @@ def broadcast_to(x: Input, shape: Shape) -> Map:
     return Map(shape, x.dtype, lambda *index: x.broadcast(index))
 
 
-@planewise_op
-def strided_slice(x: Input, starts: Shape, steps: Shape, shape: Shape) -> Map:
-    def element(*index: Expr) -> Expr:
-        return x[[start + step * i for start, step, i in zip(starts, steps, index, strict=True)]]
+class Region(NamedTuple):
+    """A strided box in an array. Each of `moves` is an axis and a distance, by multiples of which it can shift."""
 
-    return Map(shape, x.dtype, element)
+    starts: Shape
+    steps: Shape
+    shape: Shape
+    moves: tuple[tuple[int, int], ...] = ()
+
+    def origin(self, within: Shape, shifts: Sequence[Input]) -> list[Value]:
+        """Its first index, once shifted by a scalar for each move."""
+        starts: list[Value] = list(self.starts)
+        for (axis, distance), shift in zip(self.moves, shifts, strict=True):
+            reach = self.starts[axis] + max(self.steps[axis], 0) * (self.shape[axis] - 1)
+            starts[axis] += distance * clamp(shift[()], 0, (within[axis] - 1 - reach) // distance)
+        return starts
+
+
+@planewise_op
+def strided_slice(x: Input, region: Region, *shifts: Input) -> Map:
+    def element(*index: Expr) -> Expr:
+        origin = region.origin(x.shape, shifts)
+        return x[[start + step * i for start, step, i in zip(origin, region.steps, index, strict=True)]]
+
+    return Map(region.shape, x.dtype, element)
+
+
+@planewise_op
+def update_slice(x: Input, values: Input, region: Region, *shifts: Input) -> Map:
+    def element(*index: Expr) -> Expr:
+        source, kept = [], x[index]
+        on_grid: Value = True
+        for start, step, i in zip(region.origin(x.shape, shifts), region.steps, index, strict=True):
+            distance = i - start if step > 0 else start - i
+            source.append(distance // abs(step))
+            on_grid = (distance % abs(step) == 0) & on_grid
+        return select(on_grid, values.get(source, kept), kept)
+
+    return Map(x.shape, x.dtype, element)
+
+
+@planewise_op
+def concat(axis: int, *pieces: Input) -> Map:
+    length = sum(piece.shape[axis] for piece in pieces)
+
+    def element(*index: Expr) -> Value:
+        found: Value = False
+        start = 0
+        for piece in pieces:
+            found = piece.get(along(index, axis, index[axis] - start), found)
+            start += piece.shape[axis]
+        return found
+
+    return Map(along(pieces[0].shape, axis, length), pieces[0].dtype, element)
+
+
+@planewise_op
+def roll(x: Input, shifts: Shape) -> Map:
+    return Map(
+        x.shape, x.dtype, lambda *index: x[[(i - s) % n for i, s, n in zip(index, shifts, x.shape, strict=True)]]
+    )
+
+
+@planewise_op
+def diagonal(x: Input, offset: int) -> Map:
+    """Of the last two axes."""
+    *batch, rows, columns = x.shape
+    top, left = max(-offset, 0), max(offset, 0)
+    shape = (*batch, max(min(rows - top, columns - left), 0))
+    return Map(shape, x.dtype, lambda *index: x[*index[:-1], index[-1] + top, index[-1] + left])
+
+
+@planewise_op
+def diagonal_matrix(x: Input, offset: int, rows: int, columns: int) -> Map:
+    """Matrices with the last axis of `x` on a diagonal, and zeros elsewhere."""
+
+    def element(*index: Expr) -> Expr:
+        *batch, row, column = index
+        return select(column - row == offset, x.get((*batch, column - max(offset, 0))), False)
+
+    return Map((*x.shape[:-1], rows, columns), x.dtype, element)
