@@ -21,6 +21,7 @@ class ProgramCache(Generic[Program]):
         self._started: dict[str, Future[Program]] = {}
 
     def expect(self, source: str) -> None:
+        """Unlike the rest, this may be called without the device's lock."""
         if self._threads and source not in self._programs and source not in self._started:
             with contextlib.suppress(RuntimeError):  # the interpreter is exiting, so `get` compiles it
                 self._started[source] = self._threads.submit(self._compile, source)
@@ -41,8 +42,8 @@ class ProgramCache(Generic[Program]):
                     started.cancel()
             while len(self._programs) > MAX_PROGRAMS:
                 self._programs.popitem(last=False)
-            while len(self._started) > MAX_PROGRAMS:
-                self._started.pop(next(iter(self._started))).cancel()
+            if len(self._started) > MAX_PROGRAMS:  # left by plans that failed half made
+                self._started.clear()
 
     def clear(self) -> None:
         self._programs.clear()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from twinshade import backends, context
-from twinshade.runtime import Runtime, check_process, runtimes
+from twinshade.runtime import Runtime, check_process, runtimes, started
 from twinshade.shared.device import DeviceInfo
 from twinshade.shared.errors import BackendError, UnknownBackendError
 
@@ -96,6 +96,7 @@ def _warn_once(info: DeviceInfo) -> None:
 
 def list_devices(backend: str) -> list[DeviceInfo]:
     module = backends.get(backend)
+    started.add(backend)
     try:
         found = module.list_devices()
     except Exception as error:  # drivers and their bindings raise anything, plain Exception included

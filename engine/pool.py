@@ -42,7 +42,7 @@ class Pool:
         self.idle_bytes = self.total_bytes = self.peak_bytes = self._idle_count = 0
 
     def take(self, storage: Storage) -> Lease:
-        if storage in self._idle:
+        if self._idle.get(storage):
             # Always the oldest, so that a repeated run meets the same blocks and its bindings hold.
             allocation = min(self._idle[storage])
             self._remove(allocation)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from twinshade import context, settings
 from twinshade.compiler import Graph
 from twinshade.disk_cache import plan_for
+from twinshade.interrupts import Deferral
 from twinshade.pool import Lease, Pool
 from twinshade.shared.device import Device, DeviceInfo
 from twinshade.shared.dtypes import DType, HostArray
@@ -21,6 +22,7 @@ from twinshade.shared.layout import Layout
 from twinshade.shared.plan import Plan
 
 runtimes: dict[DeviceInfo, Runtime] = {}
+started: set[str] = set()  # backends whose drivers have been loaded
 
 # A loop that never reads would otherwise queue work, and the memory it holds, without end.
 _MAX_QUEUED_RUNS = 256
@@ -31,9 +33,9 @@ _forked = False
 
 def _note_fork() -> None:
     global _forked
-    _forked = _forked or any(info.backend != "cpu" for info in runtimes)
+    _forked = _forked or bool(started - {"cpu"})
     for runtime in runtimes.values():
-        runtime.lock = threading.RLock()  # its holder, if any, did not come along
+        runtime.lock, runtime._entered = threading.RLock(), []  # its holder, if any, did not come along
 
 
 if hasattr(os, "register_at_fork"):
@@ -64,11 +66,12 @@ class Runtime:
     """`with runtime:` takes the lock and makes the device current. It nests."""
 
     def __init__(self, device: Device) -> None:
+        started.add(device.info.backend)
         self.device = device
         self.pool = Pool(device)
         self.lock = threading.RLock()
         self.executables: OrderedDict[Graph, Executable] = OrderedDict()
-        self._entered: list[AbstractContextManager[Any] | None] = []
+        self._entered: list[tuple[AbstractContextManager[Any], Deferral] | None] = []
         self._queued_runs = self._queued_bytes = 0
 
     def __enter__(self) -> None:
@@ -78,38 +81,47 @@ class Runtime:
                 f"{self.device.info} was lost, and with it this array; compute it again from host data"
             )
         self.lock.acquire()
+        if self._entered:
+            self._entered.append(None)
+            return
+        deferral = None
         try:
-            current = None if self._entered else self.device.current()
-            if current is not None:
-                current.__enter__()
-            self._entered.append(current)
+            deferral, current = Deferral(), self.device.current()
+            current.__enter__()
+            self._entered.append((current, deferral))
         except BaseException:
             self.lock.release()
+            if deferral is not None:
+                deferral.finish()
             raise
 
     def __exit__(self, *raised: Any) -> None:
+        outermost = self._entered.pop()
         try:
-            current = self._entered.pop()
-            if current is not None:
-                current.__exit__(*raised)  # which may put one of our errors in place of the driver's
+            if outermost is not None:
+                outermost[0].__exit__(*raised)  # which may put one of our errors in place of the driver's
         except DeviceLostError:
             self.device.lost = True
             raise
         finally:
             self.device.lost |= isinstance(raised[1], DeviceLostError)
             self.lock.release()
+            if outermost is not None:
+                outermost[1].finish()
 
     def prepare(self, graph: Graph) -> Executable:
+        check_process()
+        with self.lock:
+            found = self.executables.pop(graph, None)
+            if found is not None:
+                self.executables[graph] = found
+                return found
+        plan = plan_for(graph, self.device)  # other threads may use the device meanwhile
         with self:
-            found = self.executables.get(graph)
-            if found is None:
-                plan = plan_for(graph, self.device)
-                found = self.executables[graph] = Executable(plan, self.device.load(plan))
-                while len(self.executables) > settings.current.plans:
-                    self.executables.popitem(last=False)
-            else:
-                self.executables.move_to_end(graph)
-            return found
+            found = self.executables[graph] = Executable(plan, self.device.load(plan))
+            while len(self.executables) > settings.current.plans:
+                self.executables.popitem(last=False)
+        return found
 
     def upload(self, data: HostArray) -> Buffer:
         """`data` is C-contiguous, and is copied before this returns."""

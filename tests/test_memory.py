@@ -1,0 +1,110 @@
+"""Memory comes back, and every cache has a bound. The long versions of these are in conformance."""
+
+import gc
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import twinshade as ts
+from twinshade import disk_cache, settings
+from twinshade.choice import current_choice
+
+
+@pytest.fixture
+def no_collector():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    monkeypatch.setattr(settings, "current", settings.current)
+    return ts.configure
+
+
+def test_reference_counting_alone_frees_memory(backend, no_collector):
+    before = ts.memory().live_bytes
+    x = ts.asarray(np.ones((100, 100)))
+    weights = ts.asarray(np.ones((100, 100)))
+    fn = ts.jit(lambda x, weights=weights: ts.nn.softmax(x @ (weights.T + 1)))
+    y, z = fn(x), ts.sum(x @ x, axis=0)
+    ts.compute(y, z)
+    assert 80_000 <= ts.memory().live_bytes - before < 160_000
+    del x, y, z, fn, weights
+    assert ts.memory().live_bytes == before
+    assert ts.memory().pooled_bytes >= 80_000
+    ts.clear_caches()
+    assert ts.memory().pooled_bytes == 0
+
+
+def test_bytes_stay_bytes(backend):
+    picture = np.arange(3 * 10**5, dtype=np.uint8).reshape(-1, 100, 3)
+    with ts.profile() as profile:
+        assert_close(ts.asarray(picture) + 1, picture + 1)
+    assert [transfer.nbytes for transfer in profile.transfers] == [picture.size] * 2
+
+
+def test_pools_and_plans_keep_to_their_bounds(backend, configure):
+    ts.clear_caches()
+    configure(pool_bytes=50_000, plans=5, traces=2)
+    fn = ts.jit(lambda x: x + 1)
+    for size in range(400, 8000, 400):
+        assert_close(fn(np.ones(size)), np.full(size, 2.0))
+        assert ts.memory().pooled_bytes <= 50_000
+    assert len(current_choice().runtime().executables) == 5
+    assert len(fn._traces) == 2
+
+
+def test_a_long_loop_that_never_reads_stays_flat(backend):
+    x, other = ts.asarray(np.arange(1000)), ts.asarray(np.ones(1000, np.int32))
+    for _ in range(3000):
+        x = x + other
+        assert x._node.depth <= 200
+    assert_close(x, np.arange(1000) + 3000)
+
+
+def deep(x):
+    for n in range(14):
+        x = ts.tanh(ts.roll(x, n, axis=0) @ x)
+    return x
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TWINSHADE_CACHE", str(tmp_path / "plans é"))
+    monkeypatch.setattr(disk_cache, "_WORTH_SECONDS", 0)
+    return tmp_path / "plans é"
+
+
+def start_afresh(x, fn=deep):
+    current_choice().runtime().executables.clear()
+    return np.asarray(ts.jit(fn)(x))
+
+
+def test_a_later_start_finds_its_plan_and_damage_costs_nothing(gpu, cache_folder, monkeypatch, rng):
+    x = rng.standard_normal((6, 6), np.float32)
+    first = start_afresh(x)
+    (entry,) = cache_folder.iterdir()
+    whole = entry.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(disk_cache, "compile_graph", None)
+        np.testing.assert_array_equal(start_afresh(x), first)
+    middle = len(whole) // 2
+    for damaged in (b"", whole[:middle], whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :], b"{}"):
+        entry.write_bytes(damaged)
+        np.testing.assert_array_equal(start_afresh(x), first)
+    np.testing.assert_array_equal(start_afresh(x, lambda x: -deep(x)), -first)
+    assert len(list(cache_folder.iterdir())) == 2
+
+
+def test_the_disk_cache_is_bounded_and_may_be_unwritable(gpu, cache_folder, configure, rng):
+    x = rng.standard_normal((6, 6), np.float32)
+    configure(disk_bytes=100)
+    first = start_afresh(x)
+    assert not list(cache_folder.iterdir())
+    cache_folder.rmdir()
+    cache_folder.write_text("a file is in the way")
+    np.testing.assert_array_equal(start_afresh(x), first)
