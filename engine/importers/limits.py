@@ -34,14 +34,20 @@ def check_nesting(depth: int) -> None:
         )
 
 
+def leave_trace(reason: str) -> None:
+    """Have the runner call this step untraced, at every run. Inside a user's own trace, this does nothing."""
+    if can_split.get():
+        raise TraceError(reason)
+
+
 def trips(count: int | None = None) -> Iterator[int]:
     """The numbers of a loop's trips: `count` of them, or if that is None, until the caller breaks off."""
     too_many = LimitError(f"the loop needs more than {MAX_TRIPS:,} trips, which is the limit")
     if count is not None and count > MAX_TRIPS:
         raise too_many
     for trip in range(MAX_TRIPS + 1 if count is None else count):
-        if max(trip, count or 0) > MAX_UNROLLED and can_split.get():
-            raise TraceError("the loop is too long to unroll")
+        if max(trip, count or 0) > MAX_UNROLLED:
+            leave_trace("the loop is too long to unroll")
         yield trip
     if count is None:
         raise too_many
