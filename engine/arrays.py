@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import prod
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from twinshade.graph import Node, data_node
 from twinshade.host import to_host
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import COMPLEX64, DType, HostArray
-from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.shapes import Shape
 
 __all__ = ["Array", "asarray", "compute"]
@@ -22,12 +23,49 @@ __all__ = ["Array", "asarray", "compute"]
 ArrayLike: TypeAlias = Any  # an Array, or whatever `asarray` takes
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[..., Array]:
-    def method(self: Array, *other: ArrayLike) -> Array:
+def _forward(name: str) -> Callable[..., Array]:
+    """The method that calls a public function. NumPy's functions call it too, with `out=None`."""
+
+    def method(self: Array, *args: Any, out: None = None, **options: Any) -> Array:
+        if out is not None:
+            raise ArgumentError(f"{name}: out is not supported; assign the result instead")
+        return getattr(twinshade, name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"As `twinshade.{name}`."
+    return method
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike], Array]:
+    def method(self: Array, other: ArrayLike) -> Array:
+        if type(other) not in _COMMON_OPERANDS and not _is_array_like(other):
+            return NotImplemented
         function = getattr(twinshade, name)
-        return function(*other, self) if reflected else function(self, *other)
+        return function(other, self) if reflected else function(self, other)
 
     return method
+
+
+def _is_array_like(value: Any) -> bool:
+    return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
+
+
+def _in_place(name: str) -> Callable[[Array, ArrayLike], Array]:
+    def method(self: Array, other: ArrayLike) -> Array:
+        result = getattr(twinshade, name)(self, other)
+        if result.shape != self.shape:
+            raise ShapeError(f"{name}: a result of shape {result.shape} cannot replace {self.shape}; assign it instead")
+        if result.dtype is not self.dtype:
+            if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+                raise DTypeError(f"{name}: a {result.dtype} result cannot replace {self.dtype}; assign it instead")
+            result = result.astype(self.dtype)
+        self._assign(result)
+        return self
+
+    return method
+
+
+def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
+    return _operator(name), _operator(name, reflected=True), _in_place(name)
 
 
 class Array:
@@ -81,9 +119,14 @@ class Array:
         return values if dtype is None else values.astype(dtype, copy=False)
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         if self.size != 1:
             raise ShapeError(f"item: an array of shape {self.shape} is not one value; use any(), all() or an index")
         return self.__array__().item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.__array__().tolist()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -94,12 +137,147 @@ class Array:
     def __int__(self) -> int:
         return int(self.item())
 
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
-    __neg__ = _operator("negative")
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise DTypeError(f"index: an array of {self.dtype} with shape {self.shape} is not one integer")
+        return int(self.item())
+
+    def __repr__(self) -> str:
+        if any(node.abstract for node in self._planes):
+            return f"Array(traced, shape={self.shape}, dtype={self.dtype})"
+        text = np.array2string(self.__array__(), separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if "..." in text or (self.ndim > 1 and not self.size) else ""
+        return f"Array({text}{shape}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return repr(self) if any(node.abstract for node in self._planes) else str(self.__array__())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.__array__(), spec) if spec else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self.__array__(),)
+
+    def copy(self) -> Array:
+        """An array that assignments to this one do not change. It costs nothing."""
+        return Array(self._node, self._imag)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("len: an array of shape () has no axis to count or iterate over; use item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(twinshade.any(self == value))
+
+    def __getitem__(self, key: Any) -> Array:
+        return twinshade.functions.indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        self._assign(twinshade.functions.indexing.setitem(self, key, value))
+
+    @property
+    def T(self) -> Array:
+        """The array with its axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        """The array with its last two axes swapped."""
+        return twinshade.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return twinshade.real(self)
+
+    @property
+    def imag(self) -> Array:
+        return twinshade.imag(self)
+
+    def reshape(self, *shape: Any) -> Array:
+        """As `twinshade.reshape`. The sizes may be given one by one."""
+        return twinshade.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Array:
+        """As `twinshade.permute_dims`. The axes may be given one by one, and are reversed if left out."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return twinshade.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
+
+    def flatten(self) -> Array:
+        """The elements along one axis."""
+        return self.reshape(self.size)
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        """Sort in place."""
+        self._assign(twinshade.sort(self, axis=axis, **options))
+
+    def fill(self, value: ArrayLike) -> None:
+        """Set every element."""
+        self._assign(twinshade.full_like(self, value))
+
+    all = _forward("all")
+    any = _forward("any")
+    argmax = _forward("argmax")
+    argmin = _forward("argmin")
+    argsort = _forward("argsort")
+    astype = _forward("astype")
+    clip = _forward("clip")
+    conj = _forward("conj")
+    cumprod = _forward("cumprod")
+    cumsum = _forward("cumsum")
+    diagonal = _forward("diagonal")
+    dot = _forward("dot")
+    max = _forward("max")
+    mean = _forward("mean")
+    min = _forward("min")
+    nonzero = _forward("nonzero")
+    prod = _forward("prod")
+    ravel = _forward("ravel")
+    repeat = _forward("repeat")
+    round = _forward("round")
+    searchsorted = _forward("searchsorted")
+    squeeze = _forward("squeeze")
+    std = _forward("std")
+    sum = _forward("sum")
+    swapaxes = _forward("swapaxes")
+    take = _forward("take")
+    trace = _forward("trace")
+    var = _forward("var")
+    conjugate = conj
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", reflected=True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __pos__ = _forward("negative"), _forward("positive")
+    __abs__, __invert__ = _forward("abs"), _forward("bitwise_invert")
+
+
+_COMMON_OPERANDS = frozenset((Array, float, int))
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -115,12 +293,22 @@ def scalar(value: bool | int | float, dtype: DType | None, op: str) -> Array:
     return Array(node)
 
 
+def _holds_arrays(data: Any) -> bool:
+    """Whether nested lists have an array in them, which reading would cut off from traces and gradients."""
+    if not isinstance(data, list | tuple):
+        return False
+    kinds = set(map(type, data))
+    return Array in kinds or (not kinds.isdisjoint((list, tuple)) and any(map(_holds_arrays, data)))
+
+
 def as_array(data: ArrayLike, op: str, dtype: DType | None = None) -> Array:
     """An argument of the function `op` as an array. `dtype` applies to data that is not yet one."""
     if type(data) is Array:
         return data
     if type(data) in (float, int, bool) and dtype is not COMPLEX64:
         return scalar(data, dtype, op)
+    if _holds_arrays(data):
+        return twinshade.stack([as_array(item, op, dtype) for item in data])
     host = to_host(data, dtype, op)
     if host.dtype.kind == "c":
         return Array(data_node(host.real.copy()), data_node(host.imag.copy()))

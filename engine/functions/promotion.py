@@ -1,37 +1,41 @@
 """Bringing operands to a common dtype. Python numbers are weakly typed: they raise only the kind."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.gradients import gradient
 from twinshade.ops import apply
+from twinshade.placement import Device, placed
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, DType
+from twinshade.shared.errors import DTypeError
 from twinshade.shared.ops import elementwise as ops
 
 __all__ = ["astype"]
 
-_WEAK = {bool: BOOL, int: INT32, float: FLOAT32, complex: COMPLEX64}
-_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+WEAK = {bool: BOOL, int: INT32, float: FLOAT32, complex: COMPLEX64}
+KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
-def common_dtype(operands: list[Any]) -> DType:
+def common_dtype(operands: Sequence[Any]) -> DType:
     """The dtype of a result, for arrays and Python numbers."""
     strong = weak = None
     for x in operands:
         if type(x) is Array and not x._node.weak:
             strong = x.dtype if strong is None or strong is x.dtype else dtypes.promote(strong, x.dtype)
         else:
-            dtype = _WEAK.get(type(x), FLOAT32)
-            weak = dtype if weak is None or _KINDS[dtype.kind] > _KINDS[weak.kind] else weak
-    if strong is None or (weak is not None and _KINDS[weak.kind] > _KINDS[strong.kind]):
+            dtype = WEAK.get(type(x), FLOAT32)
+            weak = dtype if weak is None or KINDS[dtype.kind] > KINDS[weak.kind] else weak
+    if strong is None or (weak is not None and KINDS[weak.kind] > KINDS[strong.kind]):
         return FLOAT32 if weak is None else weak
     return strong
 
 
 def promote(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]:
     """The operands as arrays of one dtype. With `inexact`, integers and bools become float32."""
-    given = [x if type(x) is Array or type(x) in _WEAK else as_array(x, op) for x in operands]
+    given = [x if type(x) is Array or type(x) in WEAK else as_array(x, op) for x in operands]
     dtype = common_dtype(given)
     if inexact and dtype.kind not in "fc":
         dtype = FLOAT32
@@ -39,16 +43,30 @@ def promote(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]
 
 
 def cast(x: Array, dtype: DType) -> Array:
-    return x if x.dtype is dtype else astype(x, dtype)
+    """`x` in a supported dtype. It is the same handle if nothing changes, so do not give it to a user."""
+    if x.dtype is dtype:
+        return x
+    if dtype is COMPLEX64:
+        return Array(cast(x, FLOAT32)._node, ts.zeros(x.shape)._node)
+    if x.dtype is not COMPLEX64:
+        return apply(ops.astype, x, dtype)
+    if dtype is not BOOL:
+        raise DTypeError(f"astype: complex64 cannot become {dtype}; take ts.real, ts.imag or ts.abs first")
+    return x != 0
 
 
-def astype(x: ArrayLike, dtype: Any, /) -> Array:
-    """The array in another dtype.
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: Device | None = None) -> Array:
+    """The array in another dtype. Floats saturate at the ends of the 32-bit integers, and NaN becomes 0.
 
-    >>> ts.astype(ts.asarray([1.5]), ts.int32).dtype
-    dtype('int32')
+    >>> ts.astype([1.9, -1.9], ts.int32)
+    Array([ 1, -1], dtype=int32)
     """
-    return apply(ops.astype, as_array(x, "astype"), dtypes.canonical(dtype, "astype"))
+    x = as_array(x, "astype")
+    with placed(device):
+        result = cast(x, dtypes.canonical(dtype, "astype"))
+    if device is not None:
+        result = result.to_device(device)
+    return result.copy() if copy and result is x else result
 
 
 @gradient(ops.astype)

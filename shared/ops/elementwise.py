@@ -27,3 +27,8 @@ def pointwise(name: str, function: Callable[..., Value], planewise: bool = False
 @op
 def astype(x: Input, dtype: DType) -> Map:
     return Map(x.shape, dtype, lambda *index: x[index])
+
+
+@op
+def whole_power(x: Input, exponent: int) -> Map:
+    return Map(x.shape, x.dtype, lambda *index: x[index] ** exponent)

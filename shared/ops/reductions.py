@@ -1,7 +1,8 @@
 """Reductions over axes. Each drops the axes that it reduces."""
 
+import math
+import operator
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 from twinshade.shared import dtypes, indices, scalar
@@ -9,8 +10,9 @@ from twinshade.shared.dtypes import INT32, DType
 from twinshade.shared.expr import Expr, Index
 from twinshade.shared.forms import Input, Reduce
 from twinshade.shared.op import Op, op, planewise_op
+from twinshade.shared.scalar import order_key
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import bitcast, cast, is_nan, select
+from twinshade.shared.simplify import cast, is_nan, select
 
 
 def over_axes(x: Input, axes: Shape, dtype: DType, term: Callable[[Expr, Expr], Any], *rest: Any) -> Reduce:
@@ -32,8 +34,13 @@ def sum(x: Input, axes: Shape, dtype: DType) -> Reduce:
 
 @planewise_op
 def mean(x: Input, axes: Shape, dtype: DType) -> Reduce:
-    count = prod(x.shape[axis] for axis in axes)
-    return over_axes(x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, lambda a, b: a + b, lambda s: s / count)
+    count = math.prod(x.shape[axis] for axis in axes)
+    return over_axes(x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, operator.add, lambda s: s / count)
+
+
+@op
+def prod(x: Input, axes: Shape, dtype: DType) -> Reduce:
+    return over_axes(x, axes, dtype, lambda element, _: element.astype(dtypes.register(dtype)), 1, operator.mul)
 
 
 @op
@@ -44,14 +51,6 @@ def max(x: Input, axes: Shape) -> Reduce:
 @op
 def min(x: Input, axes: Shape) -> Reduce:
     return over_axes(x, axes, x.dtype, lambda element, _: element, dtypes.extremes(x.dtype)[1], scalar.minimum)
-
-
-def order_key(x: Expr) -> Expr:
-    """An int32 that orders as `x` does, with -0.0 equal to 0.0. It says nothing of NaN."""
-    if x.dtype is dtypes.FLOAT32:
-        bits = bitcast(x, INT32)
-        return select(bits < 0, -(bits & 0x7FFFFFFF), bits)
-    return cast(x ^ 0x80000000 if x.dtype is dtypes.UINT32 else x, INT32)
 
 
 def _search(name: str, greatest: bool, skip_nan: bool) -> Op:

@@ -1,0 +1,227 @@
+"""Complex arrays. Each is two float32 planes, so complex maths is real maths on those, and has its gradients."""
+
+import math
+from collections.abc import Callable
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import cast, promote
+from twinshade.ops import apply
+from twinshade.shared import shapes
+from twinshade.shared.dtypes import COMPLEX64, FLOAT32
+from twinshade.shared.errors import DTypeError
+from twinshade.shared.ops import views
+
+__all__ = ["angle", "complex", "conj", "imag", "real"]
+
+
+def complex(real: ArrayLike, imag: ArrayLike, /) -> Array:
+    """The complex array with these real and imaginary parts, which broadcast. NumPy has no such function.
+
+    >>> ts.complex([1, 2], 3)
+    Array([1.+3.j, 2.+3.j], dtype=complex64)
+    """
+    given = [as_array(part, "complex", FLOAT32) for part in (real, imag)]
+    if any(part.dtype is COMPLEX64 for part in given):
+        raise DTypeError("complex: both parts must be real; write real + 1j * imag for complex ones")
+    shape = shapes.broadcast("complex", *(part.shape for part in given))
+    planes = [part if part.shape == shape else apply(views.broadcast_to, part, shape) for part in given]
+    return Array(*(cast(plane, FLOAT32)._node for plane in planes))
+
+
+def real(x: ArrayLike, /) -> Array:
+    """The real part.
+
+    >>> ts.real([1 + 2j])
+    Array([1.], dtype=float32)
+    """
+    return Array(as_array(x, "real")._node)
+
+
+def imag(x: ArrayLike, /) -> Array:
+    """The imaginary part, which is zero for a real array.
+
+    >>> ts.imag([1 + 2j])
+    Array([2.], dtype=float32)
+    """
+    x = as_array(x, "imag")
+    return ts.zeros_like(x) if x._imag is None else Array(x._imag)
+
+
+def conj(x: ArrayLike, /) -> Array:
+    """The complex conjugate.
+
+    >>> ts.conj([1 + 2j])
+    Array([1.-2.j], dtype=complex64)
+    """
+    x = as_array(x, "conj")
+    return complex(x.real, -x.imag) if x.dtype is COMPLEX64 else x.copy()
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Array:
+    """The argument of a complex number, between -π and π, or in degrees.
+
+    >>> ts.angle([1j, -1], deg=True).round(3)
+    Array([ 90., 180.], dtype=float32)
+    """
+    (z,) = promote("angle", z, inexact=True)
+    radians = ts.atan2(z.imag, z.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+def by_plane(function: Callable[[Array], Array], z: Array) -> Array:
+    return complex(function(z.real), function(z.imag))
+
+
+def _times(factor: Array, other: Array) -> Array:
+    """A product in which an exact zero `factor` wins over infinity and NaN, so that the axes map to the axes."""
+    return ts.where((factor == 0) & ~ts.isfinite(other), factor, factor * other)
+
+
+def _turn_left(z: Array) -> Array:
+    return complex(-z.imag, z.real)
+
+
+def _turn_right(z: Array) -> Array:
+    return complex(z.imag, -z.real)
+
+
+def absolute(z: Array) -> Array:
+    return ts.hypot(z.real, z.imag)
+
+
+def sign(z: Array) -> Array:
+    size = ts.where(z == 0, 1, absolute(z))
+    return by_plane(lambda plane: plane / size, z)
+
+
+def multiply(a: Array, b: Array) -> Array:
+    return complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def divide(a: Array, b: Array) -> Array:
+    """Smith's method, which never squares the divisor's parts."""
+    is_wide = abs(b.real) >= abs(b.imag)
+    a, b = (ts.where(is_wide, z, _turn_right(z)) for z in (a, b))
+    slope = b.imag / ts.where(b.real == 0, 1, b.real)
+    size = b.real + b.imag * slope
+    return complex((a.real + a.imag * slope) / size, (a.imag - a.real * slope) / size)
+
+
+def sqrt(z: Array) -> Array:
+    x, y = z.real, z.imag
+    is_huge = ts.maximum(abs(x), abs(y)) > 1e30  # so that the sum below cannot overflow
+    scaled = by_plane(lambda plane: plane * ts.where(is_huge, 0.125, 0.5), z)
+    large = ts.sqrt(absolute(scaled) + abs(scaled.real)) * ts.where(is_huge, 2.0, 1.0)
+    small = y / ts.where(large == 0, 1, 2 * large)
+    root = ts.where(x < 0, complex(abs(small), ts.copysign(large, y)), complex(large, small))
+    return ts.where(ts.isinf(y), complex(math.inf, y), root)
+
+
+def exp(z: Array) -> Array:
+    size = ts.exp(z.real)
+    return complex(_times(size, ts.cos(z.imag)), ts.where(size == 0, *_both_ways(size, ts.sin(z.imag))))
+
+
+def _both_ways(a: Array, b: Array) -> tuple[Array, Array]:
+    return _times(a, b), _times(b, a)
+
+
+def expm1(z: Array) -> Array:
+    near = ts.expm1(z.real) * ts.cos(z.imag) - 2 * ts.sin(z.imag / 2) ** 2
+    whole = exp(z)
+    return complex(ts.where(abs(z.real) < 1, near, whole.real - 1), whole.imag)
+
+
+def log(z: Array) -> Array:
+    return complex(ts.log(absolute(z)), angle(z))
+
+
+def log_to_base(base: float) -> Callable[[Array], Array]:
+    return lambda z: by_plane(lambda plane: plane / math.log(base), log(z))
+
+
+def log1p(z: Array) -> Array:
+    whole, is_near = log(complex(z.real + 1, z.imag)), absolute(z) < 0.5
+    x, y = (ts.where(is_near, plane, 0) for plane in (z.real, z.imag))
+    return complex(ts.where(is_near, ts.log1p(x * (2 + x) + y * y) / 2, whole.real), whole.imag)
+
+
+def power(base: Array, exponent: Array) -> Array:
+    vanishes = (base == 0) & (exponent.real > 0)
+    return ts.where(exponent == 0, 1, ts.where(vanishes, 0, exp(exponent * log(base))))
+
+
+def whole_power(z: Array, exponent: int) -> Array:
+    if exponent < 0:
+        return 1 / whole_power(z, -exponent)
+    if exponent < 2:
+        return z.copy() if exponent else ts.ones_like(z)
+    even = whole_power(z * z, exponent // 2)
+    return even * z if exponent % 2 else even
+
+
+def sinh(z: Array) -> Array:
+    return complex(_times(ts.sinh(z.real), ts.cos(z.imag)), _times(ts.sin(z.imag), ts.cosh(z.real)))
+
+
+def cosh(z: Array) -> Array:
+    return complex(
+        ts.cosh(z.real) * ts.cos(z.imag), ts.where(z.real == 0, *_both_ways(ts.sinh(z.real), ts.sin(z.imag)))
+    )
+
+
+def tanh(z: Array) -> Array:
+    t, u = ts.tanh(z.real), ts.tan(z.imag)
+    u = ts.where(ts.isinf(z.real) & ts.isnan(u), 0, u)
+    size = 1 + (t * u) ** 2
+    flat = (1 / ts.cosh(z.real)) ** 2
+    return complex(_times(t, (1 + u * u) / size), _times(u, flat / size))
+
+
+def sin(z: Array) -> Array:
+    return _turn_right(sinh(_turn_left(z)))
+
+
+def cos(z: Array) -> Array:
+    return cosh(_turn_left(z))
+
+
+def tan(z: Array) -> Array:
+    return _turn_right(tanh(_turn_left(z)))
+
+
+# The inverse functions follow Kahan's "Branch cuts for complex elementary functions": products of
+# two square roots cancel nowhere, and the sign of a zero picks the side of a cut.
+
+
+def _roots(z: Array) -> tuple[Array, Array]:
+    """√(1 - z) and √(1 + z)."""
+    return sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
+
+
+def asin(z: Array) -> Array:
+    below, above = _roots(z)
+    return complex(ts.atan2(z.real, (below * above).real), ts.asinh((conj(below) * above).imag))
+
+
+def acos(z: Array) -> Array:
+    below, above = _roots(z)
+    return complex(2 * ts.atan2(below.real, above.real), ts.asinh((conj(above) * below).imag))
+
+
+def asinh(z: Array) -> Array:
+    return _turn_right(asin(_turn_left(z)))
+
+
+def acosh(z: Array) -> Array:
+    turned = acos(z)
+    return complex(abs(turned.imag), ts.copysign(turned.real, z.imag))
+
+
+def atanh(z: Array) -> Array:
+    return by_plane(lambda plane: plane / 2, log1p(z) - log1p(-z))
+
+
+def atan(z: Array) -> Array:
+    return _turn_right(atanh(_turn_left(z)))

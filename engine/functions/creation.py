@@ -1,0 +1,301 @@
+"""New arrays. They are generated on the device, and usually inside the kernel that reads them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array, asarray
+from twinshade.functions.promotion import cast, promote
+from twinshade.gradients import gradient
+from twinshade.ops import apply
+from twinshade.placement import Device, placed
+from twinshade.shared import dtypes, shapes
+from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32, DType
+from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.ops import creation as ops
+from twinshade.shared.ops import views
+
+__all__ = [
+    "arange",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "identity",
+    "linspace",
+    "logspace",
+    "meshgrid",
+    "ones",
+    "ones_like",
+    "tri",
+    "tril",
+    "triu",
+    "zeros",
+    "zeros_like",
+]
+
+
+def _dtype(op: str, dtype: Any, default: DType = FLOAT32) -> DType:
+    return default if dtype is None else dtypes.canonical(dtype, op)
+
+
+def _filled(op: str, shape: Any, value: ArrayLike, dtype: DType | None, device: Device | None) -> Array:
+    shape, value = shapes.as_shape(op, shape), as_array(value, op, dtype)
+    if shapes.broadcast(op, value.shape, shape) != shape:
+        raise ShapeError(f"{op}: a value of shape {value.shape} cannot fill shape {shape}; it must broadcast to it")
+    with placed(device):
+        return apply(views.broadcast_to, value if dtype is None else cast(value, dtype), shape)
+
+
+def _filled_like(op: str, x: ArrayLike, value: ArrayLike, dtype: Any, shape: Any, device: Device | None) -> Array:
+    x = as_array(x, op)
+    return _filled(op, x.shape if shape is None else shape, value, _dtype(op, dtype, x.dtype), device)
+
+
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """An array of one value, or of an array broadcast to the shape.
+
+    >>> ts.full(3, 7)
+    Array([7, 7, 7], dtype=int32)
+    """
+    return _filled("full", shape, fill_value, None if dtype is None else _dtype("full", dtype), device)
+
+
+def full_like(
+    x: ArrayLike, /, fill_value: ArrayLike, dtype: Any = None, *, shape: Any = None, device: Device | None = None
+) -> Array:
+    """An array of one value, with the shape and dtype of `x`.
+
+    >>> ts.full_like([1.0, 2.0], 7)
+    Array([7., 7.], dtype=float32)
+    """
+    return _filled_like("full_like", x, fill_value, dtype, shape, device)
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """An array of zeros.
+
+    >>> ts.zeros(2)
+    Array([0., 0.], dtype=float32)
+    """
+    return _filled("zeros", shape, 0, _dtype("zeros", dtype), device)
+
+
+def zeros_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
+    """An array of zeros, with the shape and dtype of `x`.
+
+    >>> ts.zeros_like([4, 5])
+    Array([0, 0], dtype=int32)
+    """
+    return _filled_like("zeros_like", x, 0, dtype, shape, device)
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """An array of ones.
+
+    >>> ts.ones(2)
+    Array([1., 1.], dtype=float32)
+    """
+    return _filled("ones", shape, 1, _dtype("ones", dtype), device)
+
+
+def ones_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
+    """An array of ones, with the shape and dtype of `x`.
+
+    >>> ts.ones_like([4, 5])
+    Array([1, 1], dtype=int32)
+    """
+    return _filled_like("ones_like", x, 1, dtype, shape, device)
+
+
+def empty(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """An array to be filled later, which starts as zeros.
+
+    >>> ts.empty(2)
+    Array([0., 0.], dtype=float32)
+    """
+    return _filled("empty", shape, 0, _dtype("empty", dtype), device)
+
+
+def empty_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
+    """An array to be filled later, which starts as zeros, with the shape and dtype of `x`.
+
+    >>> ts.empty_like([4, 5])
+    Array([0, 0], dtype=int32)
+    """
+    return _filled_like("empty_like", x, 0, dtype, shape, device)
+
+
+def _count(op: str, size: int) -> Array:
+    shapes.check_size(op, (size,))
+    return apply(ops.count, size)
+
+
+def _number(op: str, value: Any) -> int | float:
+    number = value.item() if isinstance(value, Array | np.generic | np.ndarray) else value
+    if not isinstance(number, int | float) or not math.isfinite(number):
+        raise ArgumentError(f"{op}: start, stop and step must be finite real numbers, not {value!r}")
+    return number
+
+
+def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """Evenly spaced values from `start` up to, but without, `stop`.
+
+    >>> ts.arange(1, 10, 3)
+    Array([1, 4, 7], dtype=int32)
+    """
+    if stop is None:
+        start, stop = 0, start
+    start, stop, step = (_number("arange", value) for value in (start, stop, 1 if step is None else step))
+    if step == 0:
+        raise ArgumentError("arange: step is 0, so stop would never be reached; give a positive or negative step")
+    is_whole = all(isinstance(value, int) for value in (start, stop, step))
+    dtype = _dtype("arange", dtype, INT32 if is_whole else FLOAT32)
+    size = max(shapes.ceil_div(stop - start, step) if is_whole else math.ceil((stop - start) / step), 0)
+    with placed(device):
+        values = _count("arange", size)
+        if dtype.kind not in "iu":
+            return cast(values * float(step) + float(start), dtype)
+        start, step = int(start), int(start + step) - int(start)
+        asarray([start, start + (size - 1) * step] if size else [], dtype)  # raises unless both ends fit
+        if (start, step) != (0, 1):
+            first, stride = ((number + 2**31) % 2**32 - 2**31 for number in (start, step))
+            values = values * stride + first
+        return cast(values, dtype)
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, along a new first axis. `retstep` adds their spacing.
+
+    >>> ts.linspace(0, 1, 5)
+    Array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
+    """
+    num = shapes.integer("linspace", "num", num, least=0)
+    steps = num - 1 if endpoint else num
+    with placed(device):
+        start, stop = promote("linspace", start, stop, inexact=True)
+        dtype = _dtype("linspace", dtype, start.dtype)
+        start, stop = (cast(end, dtypes.promote(end.dtype, FLOAT32)) for end in (start, stop))
+        step = (stop - start) / max(steps, 1)
+        i = apply(views.reshape, _count("linspace", num), (num,) + (1,) * step.ndim)
+        # Counting from the nearer end makes both ends exact.
+        values = ts.where(i <= steps // 2, start + i * step, stop - (steps - i) * step)
+        if dtype.kind in "iu" and values.dtype is not COMPLEX64:
+            values = ts.floor(values + abs(values) * 2**-22)  # a whole number may have been rounded down
+        return (cast(values, dtype), step) if retstep else cast(values, dtype)
+
+
+def logspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: float = 10.0, dtype: Any = None
+) -> Array:
+    """`base` to the power of evenly spaced values.
+
+    >>> ts.logspace(0, 2, 3)
+    Array([  1.,  10., 100.], dtype=float32)
+    """
+    values = base ** linspace(start, stop, num, endpoint)
+    return cast(values, _dtype("logspace", dtype, values.dtype))
+
+
+def _diagonal(op: str, k: int, rows: int, columns: int) -> int:
+    """The number of a diagonal. All those outside the matrix mean the same, and may not fit 32 bits."""
+    return min(max(shapes.integer(op, "k", k), -rows), columns)
+
+
+def eye(
+    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Device | None = None
+) -> Array:
+    """A matrix with ones on the diagonal `k`, counted upwards from the main one, and zeros elsewhere.
+
+    >>> ts.eye(2, 3, k=1)
+    Array([[0., 1., 0.],
+           [0., 0., 1.]], dtype=float32)
+    """
+    rows, columns = shapes.as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
+    with placed(device):
+        return cast(apply(ops.eye, rows, columns, _diagonal("eye", k, rows, columns)), _dtype("eye", dtype))
+
+
+def identity(n: int, dtype: Any = None) -> Array:
+    """The identity matrix.
+
+    >>> ts.identity(2)
+    Array([[1., 0.],
+           [0., 1.]], dtype=float32)
+    """
+    return eye(n, dtype=dtype)
+
+
+def _triangle(op: str, x: ArrayLike, k: int, upper: bool) -> Array:
+    x = as_array(x, op)
+    if x.ndim == 0:
+        raise ShapeError(f"{op}: an array of shape () has no diagonal; give a matrix or a stack of them")
+    if x.ndim == 1:
+        x = apply(views.broadcast_to, x, x.shape * 2)
+    return apply(ops.triangle, x, _diagonal(op, k, *x.shape[-2:]), upper)
+
+
+@gradient(ops.triangle)
+def _triangle_gradient(g: Array, y: Array, x: Array, k: int, upper: bool) -> Array:
+    return apply(ops.triangle, g, k, upper)
+
+
+def tril(x: ArrayLike, /, k: int = 0) -> Array:
+    """Each matrix with zeros above the diagonal `k`.
+
+    >>> ts.tril([[1, 2], [3, 4]])
+    Array([[1, 0],
+           [3, 4]], dtype=int32)
+    """
+    return _triangle("tril", x, k, upper=False)
+
+
+def triu(x: ArrayLike, /, k: int = 0) -> Array:
+    """Each matrix with zeros below the diagonal `k`.
+
+    >>> ts.triu([[1, 2], [3, 4]])
+    Array([[1, 2],
+           [0, 4]], dtype=int32)
+    """
+    return _triangle("triu", x, k, upper=True)
+
+
+def tri(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None) -> Array:
+    """A matrix with ones on and below the diagonal `k`, and zeros above it.
+
+    >>> ts.tri(2)
+    Array([[1., 0.],
+           [1., 1.]], dtype=float32)
+    """
+    return tril(ones((n_rows, n_rows if n_cols is None else n_cols), dtype), k)
+
+
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
+    """The coordinates of a grid with these axes. "xy" swaps the first two, and `sparse` leaves them to broadcast.
+
+    >>> ts.meshgrid([1, 2], [3, 4])[0]
+    Array([[1, 2],
+           [1, 2]], dtype=int32)
+    """
+    lines, axes = [as_array(x, "meshgrid") for x in arrays], list(range(len(arrays)))
+    if shapes.option("meshgrid", "indexing", indexing, ("xy", "ij")) == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = shapes.as_shape("meshgrid", [lines[axis].size for axis in axes])
+    grids = [
+        apply(views.reshape, line, tuple(n if axis == own else 1 for axis, n in enumerate(shape)))
+        for line, own in zip(lines, axes, strict=True)
+    ]
+    return tuple(grids if sparse else (apply(views.broadcast_to, grid, shape) for grid in grids))

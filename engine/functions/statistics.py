@@ -1,0 +1,305 @@
+"""Reductions over axes. float16 is accumulated in float32, and small integers in 32 bits."""
+
+import builtins
+import math
+from typing import Any
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import cast
+from twinshade.gradients import gradient
+from twinshade.ops import apply
+from twinshade.shared import dtypes, shapes
+from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.op import Op
+from twinshade.shared.ops import reductions as ops
+from twinshade.shared.ops import views
+from twinshade.shared.shapes import Axes, Shape
+
+__all__ = [
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "max",
+    "mean",
+    "min",
+    "nanargmax",
+    "nanargmin",
+    "prod",
+    "std",
+    "sum",
+    "var",
+]
+
+
+def _axes(op: str, x: Array, axis: Axes) -> Shape:
+    return tuple(sorted(shapes.normal_axes(op, axis, x.ndim)))
+
+
+def _restored(reduced: Array, x: Array, axes: Shape) -> Array:
+    """A reduction of `x` with its axes put back, at size 1."""
+    return apply(views.reshape, reduced, tuple(1 if axis in axes else n for axis, n in enumerate(x.shape)))
+
+
+def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool, *options: Any) -> Array:
+    axes = _axes(op.name, x, axis)
+    reduced = apply(op, x, axes, *options)
+    return _restored(reduced, x, axes) if keepdims else reduced
+
+
+def _extreme(op: Op, x: ArrayLike, axis: Axes, keepdims: bool) -> Array:
+    x = as_array(x, op.name)
+    if 0 in x.shape and builtins.any(x.shape[n] == 0 for n in _axes(op.name, x, axis)):
+        raise ShapeError(f"{op.name}: shape {x.shape} has no elements along axis {axis}; reduce an axis that has some")
+    return _reduce(op, x, axis, keepdims)
+
+
+def accumulated(op: str, x: ArrayLike, dtype: Any) -> tuple[Array, DType]:
+    """The terms of a sum or a product, and the dtype of its result."""
+    x = as_array(x, op)
+    if dtype is None:
+        return x, {"b": INT32, "i": INT32, "u": UINT32}.get(x.dtype.kind, x.dtype)
+    dtype = dtypes.canonical(dtype, op)
+    return cast(x, dtype), dtype
+
+
+def _plane(dtype: DType) -> DType:
+    return FLOAT32 if dtype is COMPLEX64 else dtype
+
+
+def sum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The sum over axes. Integers wrap at 32 bits, so give a float `dtype` for a total beyond that.
+
+    >>> ts.sum([[1, 2], [3, 4]], axis=0)
+    Array([4, 6], dtype=int32)
+    """
+    x, dtype = accumulated("sum", x, dtype)
+    return _reduce(ops.sum, x, axis, keepdims, _plane(dtype))
+
+
+@gradient(ops.sum)
+def _sum_gradient(g: Array, y: Array, x: Array, axes: Shape, dtype: DType) -> Array:
+    return apply(views.broadcast_to, _restored(g, x, axes), x.shape)
+
+
+def prod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The product over axes. Integers wrap at 32 bits.
+
+    >>> ts.prod([[1, 2], [3, 4]], axis=1)
+    Array([ 2, 12], dtype=int32)
+    """
+    x, dtype = accumulated("prod", x, dtype)
+    if dtype is not COMPLEX64:
+        return _reduce(ops.prod, x, axis, keepdims, dtype)
+    axes = _axes("prod", x, axis)
+    product = _complex_product(x, axes)
+    return _restored(product, x, axes) if keepdims else product
+
+
+def _complex_product(z: Array, axes: Shape) -> Array:
+    """By halves, because a reduction has one real result."""
+    kept = [n for axis, n in enumerate(z.shape) if axis not in axes]
+    rows = ts.moveaxis(z, axes, tuple(range(len(axes)))).reshape(_count(z, axes), *kept)
+    while len(rows) != 1:
+        if len(rows) % 2 or not len(rows):
+            rows = ts.concat([rows, ts.ones((1, *kept), COMPLEX64)])
+        else:
+            rows = rows[: len(rows) // 2] * rows[len(rows) // 2 :]
+    return rows[0]
+
+
+@gradient(ops.prod)
+def _prod_gradient(g: Array, y: Array, x: Array, axes: Shape, dtype: DType) -> Array:
+    """The product of the others. Zeros cannot be divided out, so they are multiplied apart from the rest."""
+    is_zero = x == 0
+    nonzero, zeros = ts.where(is_zero, 1, x), ts.where(is_zero, x, 0)
+    other_zeros = sum(is_zero, axes, keepdims=True) - is_zero
+    lone_zero = sum(zeros, axes, keepdims=True) - zeros  # 0, but with the slope that second derivatives need
+    of_zeros = ts.where(other_zeros == 0, 1, ts.where(other_zeros == 1, lone_zero, 0))
+    return _restored(g, x, axes) * (prod(nonzero, axes, keepdims=True) / nonzero) * of_zeros
+
+
+def _count(x: Array, axes: Shape) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def averaged(op: str, x: Array, dtype: Any) -> DType:
+    """The dtype of a mean of `x`."""
+    if dtype is not None:
+        return dtypes.canonical(dtype, op)
+    return x.dtype if x.dtype.kind in "fc" else FLOAT32
+
+
+def mean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The average over axes, which is NaN where there are no elements.
+
+    >>> ts.mean([[1, 2], [3, 4]], axis=1)
+    Array([1.5, 3.5], dtype=float32)
+    """
+    x = as_array(x, "mean")
+    dtype = averaged("mean", x, dtype)
+    return cast(_reduce(ops.mean, x, axis, keepdims, _plane(dtype)), dtype)
+
+
+@gradient(ops.mean)
+def _mean_gradient(g: Array, y: Array, x: Array, axes: Shape, dtype: DType) -> Array:
+    return _sum_gradient(cast(g, FLOAT32) / _count(x, axes), y, x, axes, dtype)
+
+
+def squared_size(x: Array) -> Array:
+    return ts.square(x.real) + ts.square(x.imag) if x.dtype is COMPLEX64 else ts.square(x)
+
+
+def widened(x: Array) -> Array:
+    return x if x.dtype is COMPLEX64 else cast(x, FLOAT32)
+
+
+def _variance(
+    op: str, x: ArrayLike, axis: Axes, dtype: Any, correction: float, ddof: float, keepdims: bool
+) -> tuple[Array, DType]:
+    """In float32, with the dtype that it should end in. Two passes, since a mean of squares cancels."""
+    if correction and ddof:
+        raise ArgumentError(f"{op}: correction={correction} and ddof={ddof} are the same option; give one")
+    x = as_array(x, op)
+    axes, wide = _axes(op, x, axis), widened(x)
+    squares = squared_size(wide - mean(wide, axes, keepdims=True))
+    freedom = builtins.max(_count(x, axes) - (correction or ddof), 0)
+    return sum(squares, axes, keepdims=keepdims) / freedom, _plane(averaged(op, x, dtype))
+
+
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """The variance over axes. The divisor is their size less `correction`, which NumPy calls `ddof`.
+
+    >>> ts.var([30001, 30002, 30003], correction=1)
+    Array(1., dtype=float32)
+    """
+    return cast(*_variance("var", x, axis, dtype, correction, ddof, keepdims))
+
+
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """The standard deviation over axes: the square root of `var`.
+
+    >>> ts.std([1, 5])
+    Array(2., dtype=float32)
+    """
+    variance, dtype = _variance("std", x, axis, dtype, correction, ddof, keepdims)
+    return cast(ts.sqrt(variance), dtype)
+
+
+def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The greatest value over axes, or NaN if there is one.
+
+    >>> ts.max([-7, -5, -9])
+    Array(-5, dtype=int32)
+    """
+    return _extreme(ops.max, x, axis, keepdims)
+
+
+def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The least value over axes, or NaN if there is one.
+
+    >>> ts.min([[1, 5], [3, 2]], axis=0)
+    Array([1, 2], dtype=int32)
+    """
+    return _extreme(ops.min, x, axis, keepdims)
+
+
+@gradient(ops.max)
+@gradient(ops.min)
+def _extreme_gradient(g: Array, y: Array, x: Array, axes: Shape) -> Array:
+    """Ties share it equally."""
+    chosen = x == _restored(y, x, axes)
+    return ts.where(chosen, _restored(g / sum(chosen, axes), x, axes), 0)
+
+
+def _truths(op: str, x: ArrayLike, axis: Axes) -> tuple[Array, Shape]:
+    x = cast(as_array(x, op), BOOL)
+    return x, _axes(op, x, axis)
+
+
+def all(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether every value over the axes is nonzero.
+
+    >>> ts.all([[1, 0], [1, 1]], axis=1)
+    Array([False,  True], dtype=bool)
+    """
+    return _reduce(ops.min, *_truths("all", x, axis), keepdims)
+
+
+def any(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether some value over the axes is nonzero.
+
+    >>> ts.any([[1, 0], [0, 0]], axis=1)
+    Array([ True, False], dtype=bool)
+    """
+    return _reduce(ops.max, *_truths("any", x, axis), keepdims)
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """How many values over the axes are nonzero.
+
+    >>> ts.count_nonzero([0, 3, np.nan])
+    Array(2, dtype=int32)
+    """
+    return sum(*_truths("count_nonzero", x, axis), keepdims=keepdims)
+
+
+def _place(op: Op, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
+    return _extreme(op, x, None if axis is None else shapes.integer(op.name, "axis", axis), keepdims)
+
+
+def argmax(x: ArrayLike, /, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The int32 index of the first greatest value, or of the first NaN. With no axis it counts all elements.
+
+    >>> ts.argmax([1, 8, 8])
+    Array(1, dtype=int32)
+    """
+    return _place(ops.argmax, x, axis, keepdims)
+
+
+def argmin(x: ArrayLike, /, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The int32 index of the first least value, or of the first NaN. With no axis it counts all elements.
+
+    >>> ts.argmin([[4, 2], [1, 3]], axis=1)
+    Array([1, 0], dtype=int32)
+    """
+    return _place(ops.argmin, x, axis, keepdims)
+
+
+def nanargmax(x: ArrayLike, /, axis: int | None = None, keepdims: bool = False) -> Array:
+    """As `argmax`, ignoring NaN. Where all is NaN it gives -1, and NumPy raises.
+
+    >>> ts.nanargmax([[np.nan, 1], [np.nan, np.nan]], axis=1)
+    Array([ 1, -1], dtype=int32)
+    """
+    return _place(ops.nanargmax, x, axis, keepdims)
+
+
+def nanargmin(x: ArrayLike, /, axis: int | None = None, keepdims: bool = False) -> Array:
+    """As `argmin`, ignoring NaN. Where all is NaN it gives -1, and NumPy raises.
+
+    >>> ts.nanargmin([np.nan, 3, 2])
+    Array(2, dtype=int32)
+    """
+    return _place(ops.nanargmin, x, axis, keepdims)

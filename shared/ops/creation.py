@@ -1,0 +1,26 @@
+"""Ops whose elements follow from their indices, so that nothing is uploaded."""
+
+from twinshade.shared.dtypes import BOOL, INT32
+from twinshade.shared.expr import Expr
+from twinshade.shared.forms import Input, Map
+from twinshade.shared.op import op, planewise_op
+from twinshade.shared.simplify import select
+
+
+@op
+def count(size: int) -> Map:
+    return Map((size,), INT32, lambda i: i)
+
+
+@op
+def eye(rows: int, columns: int, k: int) -> Map:
+    return Map((rows, columns), BOOL, lambda row, column: column - row == k)
+
+
+@planewise_op
+def triangle(x: Input, k: int, upper: bool) -> Map:
+    def element(*index: Expr) -> Expr:
+        diagonal = index[-1] - index[-2]
+        return select(diagonal >= k if upper else diagonal <= k, x[index], 0)
+
+    return Map(x.shape, x.dtype, element)
