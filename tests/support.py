@@ -46,3 +46,14 @@ def run_python(code, *, timeout=120, **environment):
     done = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True, text=True, timeout=timeout)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def cached_file(name, write):
+    """A file that is slow to make, kept outside the checkout. `write(path)` makes it the first time."""
+    path = Path.home() / ".cache" / "twinshade-tests" / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_name(f"{os.getpid()}-{name}")
+        write(unfinished)
+        unfinished.replace(path)
+    return path

@@ -1,0 +1,168 @@
+"""Whole ONNX models against ONNX Runtime's CPU provider: published files, and PyTorch's exports."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import twinshade as ts
+from support import cached_file
+
+onnx = pytest.importorskip("onnx")
+ort = pytest.importorskip("onnxruntime")
+hub = pytest.importorskip("huggingface_hub")
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+
+
+def download(repository, name):
+    try:
+        return hub.hf_hub_download(repository, name)
+    except OSError as error:
+        pytest.skip(f"cannot download {repository}/{name}: {error}")
+
+
+def reference(path, feed):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
+
+
+def assert_matches(model, path, feed, atol=1e-4):
+    got, want = model.run(feed), reference(path, feed)
+    assert list(got) == list(want)
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], rtol=1e-4, atol=atol, err_msg=name, strict=True)
+    return want
+
+
+def tokens(rng, batch, length):
+    """Sentences of several lengths, padded to the longest."""
+    mask = (np.arange(length) < np.linspace(length, length // 3 + 1, batch)[:, None]).astype(np.int64)
+    ids = rng.integers(1000, 30000, mask.shape) * mask
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def least_cosine(path, feed):
+    (got,), (want,) = ts.load(path).run(feed).values(), reference(path, feed).values()
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    return np.min(np.vecdot(got, want) / np.linalg.norm(got, axis=-1) / np.linalg.norm(want, axis=-1))
+
+
+def test_minilm(gpu, rng):
+    path = download(MINILM, "onnx/model.onnx")
+    model = ts.load(path)
+    for batch, length in [(1, 128), (3, 17), (2, 1)]:
+        assert_matches(model, path, tokens(rng, batch, length))
+
+
+def test_quantised_minilm(gpu, rng):
+    assert least_cosine(download(MINILM, "onnx/model_quantized.onnx"), tokens(rng, 2, 19)) > 0.99
+
+
+def test_published_float16_minilm(gpu, rng):
+    assert least_cosine(download(MINILM, "onnx/model_fp16.onnx"), tokens(rng, 2, 19)) > 0.9999
+
+
+@pytest.mark.parametrize("variant", ["float16", "fused"])
+def test_minilm_as_onnx_runtime_rewrites_it(gpu, rng, variant):
+    def write(path):
+        from onnxruntime.transformers import float16, optimizer
+
+        source = download(MINILM, "onnx/model.onnx")
+        if variant == "fused":
+            optimizer.optimize_model(source, "bert", 12, 384, opt_level=0).save_model_to_file(str(path))
+        else:
+            onnx.save(float16.convert_float_to_float16(onnx.load(source), keep_io_types=True), path)
+
+    assert least_cosine(cached_file(f"minilm-{variant}.onnx", write), tokens(rng, 2, 19)) > 0.9999
+
+
+def test_piper(gpu):
+    path = download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    phonemes = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
+    feed = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": np.float32([0, 1, 0])}
+    assert_matches(ts.load(path), path, feed, atol=1e-3)
+
+
+def export(path, module, example, **options):
+    import torch
+
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(module.eval(), example, str(path), dynamo=False, opset_version=17, **options)
+
+
+def classifier(name):
+    """An image classifier with seeded weights, and batch norms that have seen data so that values stay near 1."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+
+    def write(path):
+        torch.manual_seed(0)
+        options = {"num_hidden_layers": 4} if name == "vit" else {}
+        config = transformers.AutoConfig.for_model(name, num_labels=1000, **options)
+        module = transformers.AutoModelForImageClassification.from_config(config).train()
+        for layer in module.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+        with torch.no_grad():
+            module(torch.randn(2, 3, 224, 224))
+        export(path, module, (torch.zeros(1, 3, 224, 224),), input_names=["x"], dynamic_axes={"x": {0: "batch"}})
+
+    return cached_file(f"{name}.onnx", write)
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenet_v2", "vit"])
+def test_image_classifier(gpu, rng, name):
+    path = classifier(name)
+    assert_matches(ts.load(path), path, {"x": rng.standard_normal((1, 3, 224, 224), np.float32)}, atol=1e-3)
+
+
+def distilgpt2():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+
+    class WithCache(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            download("distilbert/distilgpt2", "model.safetensors")
+            self.model = transformers.AutoModelForCausalLM.from_pretrained(
+                "distilbert/distilgpt2", attn_implementation="eager"
+            )
+
+        def forward(self, ids, positions, mask, *past):
+            cache = transformers.DynamicCache()
+            for layer in range(6):
+                cache.update(past[2 * layer], past[2 * layer + 1], layer)
+            logits = self.model(ids, position_ids=positions, attention_mask=mask, past_key_values=cache).logits
+            return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+    def write(path):
+        past, ids = [f"past{n}" for n in range(12)], torch.ones(1, 3, dtype=torch.int64)
+        axes = {"ids": {1: "new"}, "positions": {1: "new"}, "mask": {1: "all"}} | {name: {2: "past"} for name in past}
+        example = (ids, ids.clone(), torch.ones(1, 5, dtype=torch.int64), *torch.zeros(12, 1, 12, 2, 64))
+        outputs = ["logits", *(f"present{n}" for n in range(12))]
+        export(path, WithCache(), example, input_names=list(axes), output_names=outputs, dynamic_axes=axes)
+
+    return cached_file("distilgpt2.onnx", write)
+
+
+def test_distilgpt2_generates_with_its_cache(gpu):
+    path = distilgpt2()
+    model = ts.load(path)
+    ids, past = np.array([[464, 3139, 286, 4881, 318]]), [np.zeros((1, 12, 0, 64), np.float32)] * 12
+    for _ in range(3):
+        seen, total = past[0].shape[2], past[0].shape[2] + ids.shape[1]
+        feed = {"ids": ids, "positions": np.arange(seen, total)[None], "mask": np.ones((1, total), np.int64)}
+        feed |= {f"past{n}": x for n, x in enumerate(past)}
+        logits, *past = assert_matches(model, path, feed, atol=1e-3).values()
+        ids = logits[:, -1:].argmax(-1)
+
+
+@pytest.mark.parametrize(("name", "most"), [("minilm", 70), ("resnet", 65), ("mobilenet_v2", 65)])
+def test_launches(rng, name, most):
+    if name == "minilm":
+        path, inputs = download(MINILM, "onnx/model.onnx"), tokens(rng, 1, 128).values()
+    else:
+        path, inputs = classifier(name), [np.zeros((1, 3, 224, 224), np.float32)]
+    assert len(ts.explain(ts.load(path), *inputs, backend="webgpu").launches) <= most
