@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
+from support import cached_file
 
 import twinshade as ts
-from support import cached_file
 
 onnx = pytest.importorskip("onnx")
 ort = pytest.importorskip("onnxruntime")

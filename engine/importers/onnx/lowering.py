@@ -1,0 +1,118 @@
+"""A lowering is a function that computes one type of node with the public functions.
+
+It takes the node's inputs by position and its attributes by keyword, so an attribute that a later opset made
+an input needs no second version. Its signature is also what it supports: a node with any other attribute is
+refused at load time. A parameter named `outputs` gets the names of the node's outputs.
+
+An input's annotation says how it arrives:
+
+    Array          on the device
+    Tensor         on the host if all of the node's Tensors are known and small, else on the device
+    Ints, Number   as Python numbers, which decide a shape or a branch
+    anything else  as it is
+"""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from math import prod
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array
+from twinshade.importers.limits import check_shape
+from twinshade.importers.program import Value, is_known, known, on_device
+from twinshade.shared.errors import ModelError
+
+Tensor: TypeAlias = Annotated[Any, "tensor"]
+Ints: TypeAlias = Annotated[Sequence[int], "ints"]
+Number: TypeAlias = Annotated[Any, "number"]
+Run: TypeAlias = Callable[..., Sequence[Value]]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FOLDED = 1024  # elements; shape arithmetic needs no more, and what the device computes is shared among plans
+_CONVERSIONS: dict[Any, Callable[[Value], Any]] = {
+    Array: on_device,
+    Ints: lambda value: [int(n) for n in known(value).flat],
+    Number: lambda value: known(value).item(),
+}
+_CONVERSIONS |= {kind | None: convert for kind, convert in _CONVERSIONS.items()}
+
+
+def namespace(*values: Value, shape: Sequence[int] = ()) -> Any:
+    """NumPy if the values are known and small, as is the `shape` to be made from them; else our own functions."""
+    small = prod(check_shape("the result", shape)) <= _FOLDED
+    return np if small and all(is_known(value) and value.size <= _FOLDED for value in values) else ts
+
+
+def placed(xp: Any, value: Value) -> Tensor:
+    """The value as the functions of the namespace `xp` take it."""
+    return value if xp is np else on_device(value)
+
+
+class Lowering:
+    def __init__(self, function: Callable[..., Any], since: int, choices: Mapping[str, Collection[Any]]) -> None:
+        self.function, self.since, self.choices = function, since, choices
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @cached_property
+    def _inputs(self) -> list[inspect.Parameter]:
+        return [p for p in self.parameters.values() if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
+
+    def refused(self, attributes: Mapping[str, Any]) -> Iterator[str]:
+        """The attributes, or values of them, that it does not implement."""
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters.values())
+        for name, value in attributes.items():
+            if name in self.choices:
+                items = value if isinstance(value, list) else [value]
+                yield from (f"{name}={item}" for item in items if item not in self.choices[name])
+            elif name not in self.parameters and not takes_any:
+                yield name
+
+    def bind(self, attributes: Mapping[str, Any], count: int, outputs: Sequence[str]) -> Run:
+        """A step's `run`, for a node with `count` inputs."""
+        parameters = self._inputs[:count]
+        if len(parameters) < count:
+            if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_POSITIONAL:
+                raise ModelError(f"it has {count} inputs, but takes at most {len(parameters)}")
+            parameters += parameters[-1:] * (count - len(parameters))
+        keywords = {**attributes, "outputs": outputs} if "outputs" in self.parameters else attributes
+        conversions = [_CONVERSIONS.get(p.annotation) for p in parameters]
+        tensors = [position for position, p in enumerate(parameters) if p.annotation is Tensor]
+
+        def run(*values: Value) -> Sequence[Value]:
+            arguments = [
+                convert(value) if convert and value is not None else value
+                for convert, value in zip(conversions, values, strict=True)
+            ]
+            if tensors and namespace(*(values[position] for position in tensors)) is ts:
+                for position in tensors:
+                    arguments[position] = on_device(values[position])
+            result = self.function(*arguments, **keywords)
+            return result if isinstance(result, tuple) else (result,)  # a list is one value, a sequence
+
+        return run
+
+
+LOWERINGS: dict[str, list[Lowering]] = {}
+
+
+def lowers(*kinds: str, since: int = 0, **choices: Collection[Any]) -> Callable[[Function], Function]:
+    """Register a lowering from opset `since` on. `choices` are the values that it supports for some attributes."""
+
+    def register(function: Function) -> Function:
+        for kind in kinds:
+            LOWERINGS.setdefault(kind, []).append(Lowering(function, since, choices))
+        return function
+
+    return register
+
+
+def find_lowering(kind: str, version: int) -> Lowering | None:
+    fitting = (lowering for lowering in LOWERINGS.get(kind, ()) if lowering.since <= version)
+    return max(fitting, key=lambda lowering: lowering.since, default=None)

@@ -1,0 +1,167 @@
+"""ONNX Runtime's attention ops. ONNX's own Attention and RotaryEmbedding run from their schemas' bodies.
+
+Between projections, tensors are (batch, heads, positions, features).
+"""
+
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array
+from twinshade.importers.onnx.lowering import Ints, Number, lowers
+from twinshade.importers.onnx.ops.indexing import tensor_scatter
+from twinshade.importers.onnx.ops.layers import plus
+from twinshade.importers.onnx.ops.movement import split
+from twinshade.shared.errors import UnsupportedModelError
+
+
+def _split_heads(x: Array, heads: int) -> Array:
+    return x if x.ndim == 4 else ts.moveaxis(x.reshape((*x.shape[:2], heads, x.shape[2] // heads)), 2, 1)
+
+
+def _merge_heads(x: Array) -> Array:
+    batch, heads, positions, features = x.shape
+    return ts.moveaxis(x, 1, 2).reshape((batch, positions, heads * features))
+
+
+def _visible(mask: Array, batch: int, keys: int) -> Array:
+    """A mask is 1 for each key that may be seen, or gives each row's end, and perhaps then each row's start."""
+    if mask.ndim > 1:
+        return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
+    if len(mask) not in (batch, 2 * batch):
+        raise UnsupportedModelError("a mask of cumulative sequence lengths is not supported")
+    bounds, key = mask.reshape((-1, batch, 1, 1, 1)), ts.arange(keys)
+    return key < bounds[0] if len(bounds) == 1 else (key < bounds[0]) & (key >= bounds[1])
+
+
+@lowers("com.microsoft.MultiHeadAttention")
+def multi_head_attention(
+    query: Array,
+    key: Array | None = None,
+    value: Array | None = None,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    score_bias: Array | None = None,
+    past_key: Array | None = None,
+    past_value: Array | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    mask_filter_value: float = -10000.0,
+) -> tuple[Array, Array, Array]:
+    if key is None:
+        query, key, value = (ts.moveaxis(x, 2, 1) for x in ts.unstack(query, axis=3))
+    elif value is None:
+        key, value = (ts.moveaxis(x, 2, 1) for x in ts.unstack(key, axis=3))
+    cached = key.ndim == 4 and query.ndim == 3  # such keys and values have had their bias
+    q, k, v = (_split_heads(x, num_heads) for x in (query, key, value))
+    if bias is not None:
+        parts = split(bias, [num_heads * x.shape[3] for x in (q, k, v)], outputs=())
+        q_bias, k_bias, v_bias = (part.reshape((num_heads, 1, -1)) for part in parts)
+        q, k, v = q + q_bias, k if cached else k + k_bias, v if cached else v + v_bias
+    if past_key is not None:
+        k, v = ts.concat([past_key, k], axis=2), ts.concat([past_value, v], axis=2)
+    queries, keys = q.shape[2], k.shape[2]
+    if mask is not None:
+        score_bias = plus(ts.where(_visible(mask, len(q), keys), 0.0, mask_filter_value), score_bias)
+    if unidirectional:
+        earlier = ts.arange(keys) <= ts.arange(keys - queries, keys)[:, None]
+        score_bias = plus(ts.where(earlier, 0.0, -np.inf), score_bias)
+    return ts.astype(_merge_heads(ts.nn.attention(q, k, v, score_bias, scale=scale or None)), q.dtype), k, v
+
+
+@lowers("com.microsoft.Attention", do_rotary=(0,), past_present_share_buffer=(0,))
+def attention(
+    x: Array,
+    weights: Array,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    past: Array | None = None,
+    score_bias: Array | None = None,
+    *,
+    qkv_hidden_sizes: Ints = (),
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+    **options: Any,
+) -> tuple[Array, ...]:
+    q, k, v = split(plus(x @ weights, bias), qkv_hidden_sizes or [weights.shape[1] // 3] * 3, axis=2, outputs=())
+    y, k, v = multi_head_attention(q, k, v, None, mask, score_bias, *(() if past is None else past), **options)
+    return (y, ts.stack([k, v])) if k.shape == v.shape else (y,)
+
+
+def _rotate(x: Array, positions: Array, cos_table: Array, sin_table: Array, interleaved: int) -> Array:
+    """Turns pairs of the first features by each position's angles. `positions` is (batch, positions)."""
+    cos, sin = (ts.take(table, positions, axis=0)[:, None] for table in (cos_table, sin_table))
+    half = cos.shape[-1]
+    a, b = (
+        (x[..., : 2 * half : 2], x[..., 1 : 2 * half : 2]) if interleaved else (x[..., :half], x[..., half : 2 * half])
+    )
+    turned = ts.stack([a * cos - b * sin, a * sin + b * cos], axis=-1 if interleaved else -2)
+    return ts.concat([turned.reshape((*x.shape[:3], 2 * half)), x[..., 2 * half :]], axis=-1)
+
+
+@lowers("com.microsoft.RotaryEmbedding", scale=(1.0,), is_packed_batching=(0,))
+def rotary_embedding(
+    x: Array,
+    positions: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+    is_packed_batching: int = 0,
+) -> Array:
+    heads = _split_heads(x, num_heads or x.shape[-1] // (2 * cos.shape[1]))
+    if positions.ndim < 2:  # the first position alone
+        positions = positions + ts.arange(heads.shape[2])[None]
+    half = rotary_embedding_dim // 2 or None
+    y = _rotate(heads, positions, cos[:, :half], sin[:, :half], interleaved)
+    return y if x.ndim == 4 else _merge_heads(y)
+
+
+@lowers("com.microsoft.GroupQueryAttention", smooth_softmax=(-1, 0))
+def group_query_attention(
+    query: Array,
+    key: Array | None,
+    value: Array | None,
+    past_key: Array | None,
+    past_value: Array | None,
+    last_positions: Array,
+    total: Number,
+    cos: Array | None = None,
+    sin: Array | None = None,
+    positions: Array | None = None,
+    score_bias: Array | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float = 0.0,
+    softcap: float = 0.0,
+    local_window_size: int = -1,
+    do_rotary: int = 0,
+    rotary_interleaved: int = 0,
+    smooth_softmax: int = 0,
+) -> tuple[Array, Array, Array]:
+    """The cache either grows at each run, or has room to spare. Each row is written from its own length on."""
+    if key is None or value is None:
+        packed = _split_heads(query, num_heads + 2 * kv_num_heads)
+        q, k, v = split(packed, [num_heads, kv_num_heads, kv_num_heads], axis=1, outputs=())
+    else:
+        q, k, v = _split_heads(query, num_heads), _split_heads(key, kv_num_heads), _split_heads(value, kv_num_heads)
+    new, last_positions = q.shape[2], last_positions.reshape(-1)
+    starts = ts.zeros_like(last_positions) if new == total else last_positions + 1 - new
+    own = starts[:, None] + ts.arange(new)
+    if do_rotary and cos is not None and sin is not None:
+        q, k = (_rotate(x, own if positions is None else positions, cos, sin, rotary_interleaved) for x in (q, k))
+    if past_key is not None and past_value is not None:
+        room = [(0, 0), (0, 0), (0, max(total - past_key.shape[2], 0)), (0, 0)]
+        k, v = (tensor_scatter(ts.pad(past, room), x, starts) for past, x in ((past_key, k), (past_value, v)))
+    age = own[:, None, :, None] - ts.arange(total)
+    visible = (age >= 0) & (age < (local_window_size if local_window_size > 0 else total))
+    mask = visible if score_bias is None else ts.where(visible, score_bias, -np.inf)
+    y = ts.nn.attention(q, k[:, :, :total], v[:, :, :total], mask, scale=scale or None, softcap=softcap or None)
+    return _merge_heads(y), k, v

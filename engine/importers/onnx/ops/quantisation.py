@@ -1,0 +1,219 @@
+"""Quantised tensors: a number is `(integer - zero) * scale`. Products accumulate exactly, in int32."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array
+from twinshade.importers.onnx.lowering import lowers
+from twinshade.importers.onnx.ops import elementwise, reductions, windows
+from twinshade.importers.onnx.ops.layers import gemm, plus
+from twinshade.importers.onnx.ops.movement import along, part
+from twinshade.importers.onnx.ops.reductions import widened
+from twinshade.importers.onnx.tensors import DTYPES
+from twinshade.importers.program import on_device
+from twinshade.shared import dtypes
+from twinshade.shared.shapes import ceil_div
+
+
+def _spread(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
+    """A scale or zero point for the tensor, for each place on an axis, or for each block, ready to broadcast."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    if block_size:
+        return part(ts.repeat(parameter, block_size, axis=axis), axis, 0, x.shape[axis])
+    return along(parameter, axis, x.ndim) if parameter.ndim == 1 else parameter
+
+
+def _centred(x: Array, zero: Array | None, axis: int, block_size: int = 0) -> Array:
+    x = ts.astype(x, np.float32 if x.dtype.kind == "f" else np.int32)
+    return x if zero is None else x - _spread(zero, x, axis, block_size)
+
+
+@lowers("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantise(
+    x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Array:
+    y = ts.astype(_centred(x, zero, axis, block_size), np.float32) * _spread(scale, x, axis, block_size)
+    return ts.astype(y, DTYPES.get(output_dtype, scale.dtype))
+
+
+@lowers("QuantizeLinear", "com.microsoft.QuantizeLinear", precision=(0, *DTYPES))
+def quantise(
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Array:
+    exactness = DTYPES.get(precision, scale.dtype)
+    steps = ts.astype(x, exactness) / ts.astype(_spread(scale, x, axis, block_size), exactness)
+    dtype = DTYPES.get(output_dtype, dtypes.UINT8) if zero is None else zero.dtype
+    return _rounded(widened(steps), None if zero is None else _spread(zero, x, axis, block_size), dtype)
+
+
+def _rounded(steps: Array, zero: Array | None, dtype: dtypes.DType) -> Array:
+    return ts.astype(ts.clip(plus(ts.round(steps), zero), *dtypes.bounds(dtype)), dtype)
+
+
+@lowers("DynamicQuantizeLinear")
+def quantise_dynamically(x: Array) -> tuple[Array, Array, Array]:
+    low, high = ts.minimum(ts.min(x), 0), ts.maximum(ts.max(x), 0)
+    scale = ts.where(high == low, 1.0, (high - low) / 255)
+    zero = _rounded(-low / scale, None, dtypes.UINT8)
+    return quantise(x, scale, zero), scale, zero
+
+
+@lowers("MatMulInteger")
+def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
+    return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
+
+
+@lowers("ConvInteger", **windows.WINDOW)
+def integer_conv(x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None, **options: Any) -> Array:
+    return windows.conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), **options)
+
+
+def _requantise(total: Array, factor: Array, scale: Array, zero: Array) -> Array:
+    """Sums of products, whose unit is `factor`, in the quantisation of the result."""
+    return _rounded(ts.astype(total, np.float32) * (factor / scale.reshape(())), zero.reshape(()), zero.dtype)
+
+
+@lowers("QLinearMatMul")
+def quantised_matmul(
+    a: Array, a_scale: Array, a_zero: Array, b: Array, b_scale: Array, b_zero: Array, scale: Array, zero: Array
+) -> Array:
+    factor = widened(_spread(a_scale, a, -2)) * _spread(b_scale, b, -1)
+    return _requantise(integer_matmul(a, b, a_zero, b_zero), factor, scale, zero)
+
+
+@lowers("QLinearConv", **windows.WINDOW)
+def quantised_conv(
+    x: Array,
+    x_scale: Array,
+    x_zero: Array,
+    w: Array,
+    w_scale: Array,
+    w_zero: Array,
+    scale: Array,
+    zero: Array,
+    bias: Array | None = None,
+    **options: Any,
+) -> Array:
+    total = integer_conv(x, w, x_zero, w_zero, bias=bias, **options)
+    return _requantise(total, x_scale.reshape(()) * _spread(w_scale, x, 1), scale, zero)
+
+
+@lowers("com.microsoft.QGemm")
+def quantised_gemm(
+    a: Array,
+    a_scale: Array,
+    a_zero: Array,
+    b: Array,
+    b_scale: Array,
+    b_zero: Array,
+    c: Array | None = None,
+    scale: Array | None = None,
+    zero: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Array:
+    total = plus(integer_matmul(a.mT if transA else a, b.mT if transB else b, a_zero, b_zero), c)
+    factor = alpha * a_scale * b_scale
+    return total * factor if scale is None or zero is None else _requantise(total, factor, scale, zero)
+
+
+@lowers("com.microsoft.MatMulIntegerToFloat")
+def matmul_to_float(
+    a: Array,
+    b: Array,
+    a_scale: Array,
+    b_scale: Array,
+    a_zero: Array | None = None,
+    b_zero: Array | None = None,
+    bias: Array | None = None,
+) -> Array:
+    total = ts.astype(integer_matmul(a, b, a_zero, b_zero), np.float32)
+    return ts.astype(plus(total * (_spread(a_scale, a, -2) * _spread(b_scale, b, -1)), bias), a_scale.dtype)
+
+
+@lowers("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_matmul(a: Array, b: Array, b_scale: Array, b_zero: Array | None = None, bias: Array | None = None) -> Array:
+    a, a_scale, a_zero = quantise_dynamically(a)
+    return matmul_to_float(a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+def _unpack(packed: Array, bits: int) -> Array:
+    """The codes in each byte of the last axis, lowest first."""
+    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
+    return codes.reshape((*packed.shape[:-1], -1))
+
+
+@lowers("com.microsoft.MatMulNBits", bits=(2, 4, 8), weight_prepacked=(0,))
+def matmul_of_few_bits(
+    a: Array,
+    b: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    blocks: Array | None = None,
+    bias: Array | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: int = 0,
+) -> Array:
+    """`blocks` gives each of the K rows its block, where they are not in order."""
+    if zeros is None:
+        zeros = ts.full((N, ceil_div(K, block_size)), 2 ** (bits - 1))
+    zeros = _unpack(zeros.reshape((N, -1)), bits) if zeros.dtype == np.uint8 else zeros.reshape((N, -1))
+    blocks = ts.arange(K) // block_size if blocks is None else blocks
+    codes = ts.astype(_unpack(b.reshape((N, -1)), bits)[:, :K], np.float32)
+    weights = (codes - ts.take(zeros, blocks, axis=1)) * ts.take(scales.reshape((N, -1)), blocks, axis=1)
+    return gemm(a, ts.astype(weights, a.dtype), bias, transB=1)
+
+
+def _in_floats(function: Callable[..., Array], *values: Array | None, channels_last: int = 0, **options: Any) -> Array:
+    """An op on triples of (tensor, scale, zero point), followed by the result's scale and zero point."""
+    *inputs, scale, zero = (*values, None) if len(values) % 3 == 1 else values
+    tensors = [on_device(x) for x in inputs[::3]]
+    floats = [dequantise(x, on_device(s), z) for x, s, z in zip(tensors, inputs[1::3], inputs[2::3], strict=True)]
+    if channels_last:
+        y = ts.moveaxis(function(ts.moveaxis(floats[0], -1, 1), **options), 1, -1)
+    else:
+        y = function(*floats, **options)
+    return quantise(y, on_device(scale), ts.zeros((), dtype=tensors[0].dtype) if zero is None else zero)
+
+
+def _softmax(x: Array, *, opset: int, axis: int = -1) -> Array:
+    softmax = reductions.softmax if opset >= 13 else partial(reductions.over_trailing_axes, reductions.softmax)
+    return softmax(x, axis=axis)
+
+
+_IN_FLOATS: dict[str, Callable[..., Array]] = {
+    "Add": lambda a, b: a + b,
+    "Mul": lambda a, b: a * b,
+    "Sigmoid": lambda x: ts.nn.sigmoid(x),
+    "LeakyRelu": elementwise.leaky_relu,
+    "Softmax": _softmax,
+    "AveragePool": windows.average_pool,
+    "GlobalAveragePool": windows.global_average_pool,
+}
+for _kind, _function in _IN_FLOATS.items():
+    lowers(f"com.microsoft.QLinear{_kind}")(partial(_in_floats, _function))
+
+
+@lowers("com.microsoft.QLinearConcat")
+def quantised_concat(scale: Array, zero: Array, *inputs: Array, axis: int) -> Array:
+    return _in_floats(lambda *floats: ts.concat(floats, axis=axis), *inputs, scale, zero)

@@ -1,0 +1,103 @@
+"""ONNX's element types, tensors and declarations as NumPy's."""
+
+from math import prod
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, TensorShapeProto, ValueInfoProto, helper, numpy_helper
+
+from twinshade.importers.files import Files
+from twinshade.importers.limits import MAX_HOST_ELEMENTS, check_shape
+from twinshade.importers.program import TensorInfo
+from twinshade.shared.dtypes import FLOAT32, INT8, UINT8, DType, HostArray
+from twinshade.shared.errors import LimitError, ModelError, UnsupportedModelError
+
+_NAMES = {number: name for name, number in TensorProto.DataType.items()}
+_PLAIN = (
+    "BOOL",
+    "INT8",
+    "INT16",
+    "INT32",
+    "INT64",
+    "UINT8",
+    "UINT16",
+    "UINT32",
+    "UINT64",
+    "FLOAT16",
+    "FLOAT",
+    "DOUBLE",
+)
+DTYPES = {number: helper.tensor_dtype_to_np_dtype(number) for number, name in _NAMES.items() if name in _PLAIN}
+
+# Nothing computes in the remaining number types, but weights stored in them are widened as they are read.
+WIDENED = {
+    number: FLOAT32 if "FLOAT" in name else UINT8 if name.startswith("U") else INT8
+    for number, name in _NAMES.items()
+    if name not in _PLAIN and name.startswith(("FLOAT", "BFLOAT", "INT", "UINT"))
+}
+
+
+def type_name(number: int) -> str:
+    return _NAMES.get(number, f"type {number}").lower()
+
+
+def read_tensor(tensor: TensorProto, files: Files, raw: bytes | memoryview | None = None) -> HostArray:
+    """`raw` is the tensor's raw data, where that was cut out of the message."""
+    what = f"the tensor {tensor.name!r}"
+    shape = check_shape(what, tensor.dims)
+    if tensor.data_type not in DTYPES and tensor.data_type not in WIDENED:
+        raise UnsupportedModelError(f"{what} holds {type_name(tensor.data_type)}, which is not supported")
+    if tensor.data_location == TensorProto.EXTERNAL:
+        raw = _external_data(tensor, files)
+    elif tensor.HasField("raw_data"):
+        raw = tensor.raw_data
+    if raw is None:
+        return numpy_helper.to_array(tensor).astype(DTYPES.get(tensor.data_type) or WIDENED[tensor.data_type])
+    if tensor.data_type in WIDENED:
+        packed = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
+        if 8 * len(raw) < prod(shape):
+            raise ModelError(f"{what} of shape {shape} has only {len(raw):,} bytes")
+        return numpy_helper.to_array(packed).astype(WIDENED[tensor.data_type])
+    dtype = DTYPES[tensor.data_type]
+    size = prod(shape) * dtype.itemsize
+    if len(raw) < size or (len(raw) > size and tensor.data_location != TensorProto.EXTERNAL):
+        raise ModelError(f"{what} of shape {shape} needs {size:,} bytes, but has {len(raw):,}")
+    return np.frombuffer(raw, dtype, prod(shape)).reshape(shape)
+
+
+def _external_data(tensor: TensorProto, files: Files) -> memoryview:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    content = memoryview(files.beside(entries.get("location")))
+    start = int(entries.get("offset", 0))
+    end = start + int(entries["length"]) if "length" in entries else len(content)
+    if not 0 <= start <= end <= len(content):
+        raise ModelError(
+            f"the weight file {entries['location']!r} is too short: it has {len(content):,} bytes, "
+            f"but the tensor {tensor.name!r} lies at {start:,} to {end:,}"
+        )
+    return content[start:end]
+
+
+def read_sparse_tensor(tensor: SparseTensorProto, files: Files) -> HostArray:
+    what = f"the sparse tensor {tensor.values.name!r}"
+    shape = check_shape(what, tensor.dims)
+    values, indices = read_tensor(tensor.values, files), read_tensor(tensor.indices, files)
+    if prod(shape) > MAX_HOST_ELEMENTS + 1000 * values.size:
+        raise LimitError(f"{what} has {values.size:,} values for the shape {shape}; the limit is 1 in 1,000")
+    dense = np.zeros(shape, values.dtype)
+    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+    return dense
+
+
+def declared_dtype(value: ValueInfoProto) -> DType | None:
+    return DTYPES.get(value.type.tensor_type.elem_type)
+
+
+def read_info(value: ValueInfoProto) -> TensorInfo:
+    tensor = value.type.tensor_type
+    shape = tuple(map(_read_size, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return TensorInfo(value.name, shape, declared_dtype(value))
+
+
+def _read_size(size: TensorShapeProto.Dimension) -> int | str | None:
+    # Some converters write -1 for a size that may vary.
+    return size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None
