@@ -4,7 +4,7 @@ from onnx import defs
 
 from twinshade.importers.files import Files
 from twinshade.importers.onnx import ops  # noqa: F401  (importing registers the lowerings)
-from twinshade.importers.onnx.graphs import Reader, has_body, opsets_of
+from twinshade.importers.onnx.graphs import Reader, Scope, has_body, opsets_of
 from twinshade.importers.onnx.lowering import LOWERINGS
 from twinshade.importers.onnx.tensors import read_tensor
 from twinshade.importers.onnx.wire import parse_model
@@ -18,8 +18,8 @@ OLDEST_OPSET = 7  # before it, arithmetic did not broadcast as NumPy's does
 def read(files: Files) -> Program:
     model, initializers = parse_model(files.main)
     opsets = opsets_of(model)
-    if not opsets or not model.graph.output:
-        raise ModelError("the file has no opset or no outputs; it is truncated, or is not an ONNX model")
+    if not opsets:
+        raise ModelError("the file names no opset; it is truncated, or is not an ONNX model")
     if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
         raise UnsupportedModelError(
             f"the model uses opset {opsets['']}; raise it to {OLDEST_OPSET} or later with onnx.version_converter"
@@ -27,10 +27,8 @@ def read(files: Files) -> Program:
     reader = Reader(files, model.functions)
     reader.note_types(tensor for tensor, _ in initializers)
     weights = {tensor.name: read_tensor(tensor, files, raw) for tensor, raw in initializers}
-    program = reader.graph(model.graph, reader.scope(opsets), weights)
+    program = reader.graph(model.graph, Scope(opsets, {}, 0), weights)
     refuse_unsupported(reader.unsupported)
-    if program.captures:
-        raise ModelError(f"nothing defines the values {', '.join(map(repr, program.captures[:8]))}")
     return program
 
 

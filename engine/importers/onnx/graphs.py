@@ -54,10 +54,6 @@ class Reader:
         self._calls: dict[Hashable, tuple[Run, int]] = {}  # each with the number of nodes that it expands to
         self._nodes = 0
 
-    @staticmethod
-    def scope(opsets: Mapping[str, int]) -> Scope:
-        return Scope(opsets, {}, 0)
-
     def note_types(self, stored: Iterable[TensorProto]) -> None:
         self._widened |= {tensor.name: tensor.data_type for tensor in stored if tensor.data_type in tensors.WIDENED}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array
-from twinshade.importers.onnx.lowering import Number, lowers
+from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.control import element
 from twinshade.importers.program import Value, known
 
@@ -28,7 +28,7 @@ def non_max_suppression(
     threshold = -np.inf if score_threshold is None else score_threshold
     rows = [np.empty((0, 3), np.int64)]
     for image, label in np.argwhere(known(ts.any(scores > threshold, axis=2))).tolist() if most else ():
-        kept = ts.image.non_max_suppression(
+        kept, _ = ts.image.non_max_suppression(
             element(boxes, image),
             element(element(scores, image), label),
             min(most, boxes.shape[1]),
@@ -95,3 +95,16 @@ def _shared_out(weights: Array, count: Array) -> Array:
 
 
 lowers("RoiAlign", mode=("avg", "max"))(partial(roi_align, coordinate_transformation_mode="output_half_pixel"))
+
+
+@lowers("MaxRoiPool")
+def max_roi_pool(x: Array, boxes: Array, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Array:
+    """A box is (image, x1, y1, x2, y2). Each axis in turn is reduced under a mask of each bin's cells."""
+    corners = ts.floor(boxes[:, 1:] * spatial_scale + 0.5)
+    y = ts.take(x, ts.astype(boxes[:, 0], np.int32), axis=0)
+    for bins, first, last in zip(pooled_shape, corners.T[1::-1], corners.T[:1:-1], strict=True):
+        edges = ts.arange(bins + 1) * ts.maximum(last - first + 1, 1)[:, None] / bins
+        cell = ts.arange(y.shape[2]) - first[:, None, None]
+        inside = (cell >= ts.floor(edges[:, :-1, None])) & (cell < ts.ceil(edges[:, 1:, None]))
+        y = ts.max(ts.where(inside[:, None, None], y.mT[..., None, :], -np.inf), axis=-1)
+    return ts.where(y == -np.inf, 0, y)
