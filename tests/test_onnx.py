@@ -28,8 +28,7 @@ def load(tmp_path):
 
 def assert_as_reference(model, proto, **feed):
     for got, want in zip(model.run(feed).values(), ReferenceEvaluator(proto).run(None, feed), strict=True):
-        assert got.dtype == want.dtype
-        assert_close(got, want)
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, strict=True)
 
 
 def test_a_small_network_at_several_sizes(backend, load, rng):
