@@ -49,8 +49,8 @@ class Stretch(NamedTuple):
         i, n, extent = np.arange(self.size, dtype=np.float64), self.length, self.extent
         if self.coordinates in ("align_corners", "tf_crop_and_resize"):
             start, end = (edge * (n - 1) for edge in self.roi)
-            if self.size > 1 and extent > 1:
-                return start + i * (end - start) / (extent - 1)
+            if self.size > 1:
+                return start + i * (end - start) / (self.size - 1)
             return i * 0 + (0 if self.coordinates == "align_corners" else (start + end) / 2)
         if self.coordinates == "asymmetric" or (self.coordinates == "pytorch_half_pixel" and self.size == 1):
             return i * n / extent

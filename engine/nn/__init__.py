@@ -19,6 +19,7 @@ from twinshade.nn.activations import (
     softplus,
     softsign,
 )
+from twinshade.nn.blocks import batch_to_space_nd, space_to_batch_nd
 from twinshade.nn.convolution import conv, conv1d, conv2d, conv3d, conv_transpose, depthwise_conv
 from twinshade.nn.depth import depth_to_space, space_to_depth
 from twinshade.nn.dot_product import attention
@@ -39,6 +40,7 @@ __all__ = [
     "attention",
     "avg_pool",
     "batch_norm",
+    "batch_to_space_nd",
     "celu",
     "conv",
     "conv1d",
@@ -76,6 +78,7 @@ __all__ = [
     "softmax",
     "softplus",
     "softsign",
+    "space_to_batch_nd",
     "space_to_depth",
     "sum_pool",
     "unfold",

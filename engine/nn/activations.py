@@ -8,11 +8,9 @@ from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
 from twinshade.nn.arguments import real, widened
 from twinshade.ops import apply
-from twinshade.shared import scalar, shapes
+from twinshade.shared import maths, scalar, shapes
 from twinshade.shared.errors import ShapeError
-from twinshade.shared.expr import Expr
 from twinshade.shared.ops.elementwise import pointwise
-from twinshade.shared.simplify import select, unary
 
 _relu = pointwise("relu", lambda x: scalar.maximum(x, 0))
 
@@ -96,12 +94,7 @@ def selu(x: ArrayLike, alpha: float = 1.6732632423543772, scale: float = 1.05070
     return cast(scale * elu(x, alpha), dtype)
 
 
-def _logistic(x: Expr) -> Expr:
-    small = unary("exp", -abs(x))
-    return select(x > 0, 1, small) / (1 + small)
-
-
-_sigmoid = pointwise("sigmoid", _logistic)
+_sigmoid = pointwise("sigmoid", maths.sigmoid)
 
 
 def sigmoid(x: ArrayLike) -> Array:
@@ -169,13 +162,21 @@ def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     return cast(x * (0.5 + 0.5 * ts.erf(x * math.sqrt(0.5))), dtype)
 
 
+_softplus = pointwise("softplus", maths.softplus)
+
+
 def softplus(x: ArrayLike) -> Array:
     """`log(1 + exp(x))`.
 
     >>> ts.nn.softplus([-200.0, 200.0]).tolist()
     [0.0, 200.0]
     """
-    return ts.logaddexp(*real("softplus", x, 0, inexact=True))
+    return apply(_softplus, *real("softplus", x, inexact=True))
+
+
+@gradient(_softplus)
+def _softplus_gradient(g: Array, y: Array, x: Array) -> Array:
+    return g * sigmoid(x)
 
 
 def mish(x: ArrayLike) -> Array:
