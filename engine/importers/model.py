@@ -5,7 +5,7 @@ import importlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from twinshade import trees
 from twinshade.arrays import Array
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files, optional_import
-from twinshade.importers.program import Program, malformed
+from twinshade.importers.probing import described
+from twinshade.importers.program import Program, TensorInfo, malformed
 from twinshade.importers.sources import format_of, open_source
 from twinshade.importers.values import Value, is_known, on_device
 from twinshade.shared.dtypes import DType
@@ -35,10 +36,16 @@ class Model:
         self._program = program = _read(files)
         self.format = program.format
         self.inputs = tuple(info for info in program.inputs if info.name not in program.weights)
-        self.outputs = program.outputs
+        self._input_names = tuple(info.name for info in self.inputs)
+        self._output_names = tuple(info.name for info in program.outputs)
         self._accepted = {info.name: info for info in program.inputs}
         self._dtypes = program.dtypes | {info.name: info.dtype for info in (*program.inputs, *program.outputs)}
-        self._route = lru_cache(_ROUTES)(program.route)
+        self._route = lru_cache(_ROUTES)(partial(program.route, half=precision == "float16"))
+
+    @cached_property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        route = self._program.route(self._input_names, self._output_names)
+        return described(route, self.inputs, self._program.outputs)
 
     def __reduce__(self) -> Any:
         return Model, (self._files, self.precision)
@@ -50,7 +57,7 @@ class Model:
         """
         given = self._conform(feed)
         if outputs is None:
-            keys = wanted = tuple([info.name for info in self.outputs])
+            keys = wanted = self._output_names
         else:
             keys = tuple(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else (outputs,)
             wanted = tuple(map(self._value_named, keys))
@@ -59,13 +66,13 @@ class Model:
 
     def __call__(self, *arrays: Any) -> Any:
         """The output as an array, or a tuple if there are several, from arrays in the order of `inputs`."""
-        names = tuple([info.name for info in self.inputs])
+        names = self._input_names
         if len(arrays) != len(names) or any(isinstance(x, Mapping) for x in arrays):
             raise InputError(
                 f"the model takes one array for each of its inputs ({_listed(names)}), but was given {len(arrays)} "
                 "arguments; to pass a dict, use model.run"
             )
-        route = self._route(names, tuple([info.name for info in self.outputs]))
+        route = self._route(names, self._output_names)
         results = route(list(map(conform, self.inputs, arrays)))
         results = trees.map_leaves(lambda x: on_device(x) if is_known(x) else x, results)
         return results[0] if len(results) == 1 else tuple(results)
@@ -79,7 +86,7 @@ class Model:
         for key, value in feed.items():
             name = key if key in self._accepted else self._program.resolve(key)
             if name not in self._accepted:
-                raise InputError(f"the model has no input {key!r}; it takes {_listed(i.name for i in self.inputs)}")
+                raise InputError(f"the model has no input {key!r}; it takes {_listed(self._input_names)}")
             if name in given:
                 raise InputError(f"input {name!r} is given twice, the second time as {key!r}")
             given[name] = conform(self._accepted[name], value)
@@ -91,7 +98,7 @@ class Model:
         name = self._program.resolve(key)
         if name is None:
             close = difflib.get_close_matches(str(key), self._program.makers)
-            hint = f"did you mean {_listed(close)}?" if close else f"it gives {_listed(i.name for i in self.outputs)}"
+            hint = f"did you mean {_listed(close)}?" if close else f"it gives {_listed(self._output_names)}"
             raise InputError(f"the model has no output, node or layer {key!r}; {hint}")
         return name
 

@@ -87,9 +87,9 @@ class Program:
     def _other_names(self) -> dict[str, str]:
         return {step.name: step.outputs[0] for step in self.steps if step.outputs and step.outputs[0]} | self.aliases
 
-    def route(self, given: Sequence[str], wanted: Sequence[str]) -> Route:
+    def route(self, given: Sequence[str], wanted: Sequence[str], half: bool = False) -> Route:
         """What computes the `wanted` values from the `given` ones, and nothing more."""
-        return Route(self.order(wanted, set(given)), self.weights, given, wanted)
+        return Route(self.order(wanted, set(given)), self.weights, given, wanted, half)
 
     def order(self, wanted: Iterable[str], given: Collection[str]) -> list[Step]:
         """The steps that `wanted` needs, each as late as it can be, so that few values are alive at once."""

@@ -18,6 +18,7 @@ from twinshade.arrays import Array
 from twinshade.graph import walk
 from twinshade.importers.limits import can_split
 from twinshade.importers.values import Value, ValueNeeded, is_known, is_weight, on_device
+from twinshade.precision import halved
 from twinshade.replay import jit
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import HostArray
@@ -98,9 +99,15 @@ class Route:
     """Steps in order, from the `given` values to the `wanted` ones."""
 
     def __init__(
-        self, steps: Sequence[Step], weights: Mapping[str, HostArray], given: Sequence[str], wanted: Sequence[str]
+        self,
+        steps: Sequence[Step],
+        weights: Mapping[str, HostArray],
+        given: Sequence[str],
+        wanted: Sequence[str],
+        half: bool,
     ) -> None:
         self.steps, self.weights, self.given, self.wanted = steps, weights, given, wanted
+        self.half = half
         self._last_use = {name: number for number, step in enumerate(steps) for name in step.inputs}
         self._last_use.update(dict.fromkeys(wanted, len(steps)))
         self._segments: dict[int, _Segment] = {}
@@ -111,6 +118,8 @@ class Route:
         if state.tracing or any(tape.opens_jit for tape in state.tapes):
             for step in self.steps:
                 self.apply(step, alive)
+            if self.half and not state.tapes:
+                alive = halved(self.still_needed(alive, len(self.steps)), values)
         else:
             alive = self._in_segments({name: _fix(value, is_weight) for name, value in alive.items()})
         return [self._value(name, alive) for name in self.wanted]
@@ -193,7 +202,7 @@ class _Segment:
         finally:
             can_split.reset(token)
         made = {name: value for name, value in route.still_needed(alive, stop).items() if name not in self.names}
-        return stop, _fix(made, is_known)
+        return stop, _fix(halved(made, arguments) if route.half else made, is_known)
 
 
 def _deciding(needed: Array, arguments: Sequence[Value]) -> list[int]:

@@ -54,7 +54,7 @@ def _dense(layer: Layer) -> Run:
 def _einsum_dense(layer: Layer) -> Run:
     equation, biased = layer["equation"], layer.get("bias_axes", "")
     weights, activate = layer.weights(kernel=True, bias=bool(biased)), layer.activation()
-    before, dots, after = equation.partition("->")[2].partition("...")
+    before, _, after = equation.partition("->")[2].partition("...")
 
     def run(x: Array) -> Array:
         kernel, bias = weights()

@@ -5,6 +5,7 @@ Here the flow is the array's contents, and the handle is what the array began as
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class TensorList(NamedTuple):
         ends = np.cumsum([0, *known(lengths)]).tolist()
         if ends[-1] != x.shape[0]:
             raise ModelError(f"lengths that add up to {ends[-1]} cannot split a tensor of shape {x.shape}")
-        return self.holding(on_device(x)[start:end] for start, end in zip(ends, ends[1:], strict=False))
+        return self.holding(on_device(x)[start:end] for start, end in pairwise(ends))
 
 
 def _shape(given: Value) -> tuple[int | None, ...] | None:

@@ -5,9 +5,10 @@ from functools import reduce
 import twinshade as ts
 from twinshade.importers.tfjs.layer import Layer, Run
 
-_KEEPING = """Activation ActivityRegularization AdditiveAttention AlphaDropout Attention BatchNormalization Dense Dropout
-    ELU GaussianDropout GaussianNoise GroupNormalization Identity LayerNormalization LeakyReLU MultiHeadAttention PReLU
-    RMSNormalization ReLU Softmax SpatialDropout1D ThresholdedReLU TimeDistributed UnitNormalization"""
+_KEEPING = """Activation ActivityRegularization AdditiveAttention AlphaDropout Attention BatchNormalization Dense
+    Dropout ELU GaussianDropout GaussianNoise GroupNormalization Identity LayerNormalization LeakyReLU
+    MultiHeadAttention PReLU RMSNormalization ReLU Softmax SpatialDropout1D ThresholdedReLU TimeDistributed
+    UnitNormalization"""
 _MERGING = ("Add", "Average", "Concatenate", "Maximum", "Minimum", "Multiply", "Subtract")
 
 
