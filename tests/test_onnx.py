@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from support import assert_close
+from support import assert_close, run_python
 
 import twinshade as ts
 from twinshade.importers.onnx import supported_ops
@@ -322,3 +322,15 @@ def test_unsound_graphs_are_refused(load, body, functions, error, message):
 def test_an_opset_that_is_too_old_says_how_to_convert(load):
     with pytest.raises(ts.UnsupportedModelError, match="version_converter"):
         load(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
+
+
+def test_an_ordinary_model_loads_without_the_slow_onnx_package(tmp_path):
+    onnx.save(adds(), path := tmp_path / "model.onnx")
+    code = f"""
+        import sys
+        assert ts.load({str(path)!r}).run({{"x": [1, 1, 1, 1]}})["y"].tolist() == [2, 3, 4, 5]
+        assert "onnx" not in sys.modules
+        import onnx
+        assert isinstance(onnx.load({str(path)!r}).graph, onnx.GraphProto)
+    """
+    run_python(code, TWINSHADE_BACKEND="cpu")

@@ -1,11 +1,10 @@
 """ONNX files as programs. `graphs` turns nodes into steps, by the lowerings in `ops` or by function bodies."""
 
-from onnx import defs
-
 from twinshade.importers.files import Files
 from twinshade.importers.onnx import ops  # noqa: F401  (importing registers the lowerings)
 from twinshade.importers.onnx.graphs import Reader, Scope, has_body, opsets_of
 from twinshade.importers.onnx.lowering import LOWERINGS
+from twinshade.importers.onnx.messages import package
 from twinshade.importers.onnx.tensors import read_tensor
 from twinshade.importers.onnx.wire import parse_model
 from twinshade.importers.program import Program
@@ -34,5 +33,5 @@ def read(files: Files) -> Program:
 
 def supported_ops() -> list[str]:
     """The node types that load, as "Type" or "domain.Type"."""
-    functions = {schema.name for schema in defs.get_all_schemas() if not schema.domain and has_body(schema)}
+    functions = {schema.name for schema in package().defs.get_all_schemas() if not schema.domain and has_body(schema)}
     return sorted(LOWERINGS.keys() | functions)

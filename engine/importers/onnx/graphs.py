@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, defs, helper
 
 from twinshade.importers.files import Files
 from twinshade.importers.limits import check_nesting
 from twinshade.importers.onnx import tensors
 from twinshade.importers.onnx.lowering import Lowering, Run, find_lowering
+from twinshade.importers.onnx.messages import package, proto
 from twinshade.importers.onnx.ops.control import Body
 from twinshade.importers.program import Program, Step, TensorInfo, Value, malformed
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
@@ -29,16 +29,16 @@ class Scope(NamedTuple):
     """What a node's meaning depends on. `arguments` are the attributes of the call whose body it is in."""
 
     opsets: Mapping[str, int]
-    arguments: Mapping[str, AttributeProto]
+    arguments: Mapping[str, proto.AttributeProto]
     depth: int
 
 
-def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
+def opsets_of(owner: proto.ModelProto | proto.FunctionProto) -> dict[str, int]:
     return {_domain(opset.domain): opset.version for opset in owner.opset_import}
 
 
-def has_body(schema: defs.OpSchema) -> bool:
-    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+def has_body(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _domain(name: str) -> str:
@@ -46,7 +46,7 @@ def _domain(name: str) -> str:
 
 
 class Reader:
-    def __init__(self, files: Files, functions: Iterable[FunctionProto]) -> None:
+    def __init__(self, files: Files, functions: Iterable[proto.FunctionProto]) -> None:
         self.files = files
         self.functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self.unsupported: list[str] = []
@@ -54,10 +54,10 @@ class Reader:
         self._calls: dict[Hashable, tuple[Run, int]] = {}  # each with the number of nodes that it expands to
         self._nodes = 0
 
-    def note_types(self, stored: Iterable[TensorProto]) -> None:
+    def note_types(self, stored: Iterable[proto.TensorProto]) -> None:
         self._widened |= {tensor.name: tensor.data_type for tensor in stored if tensor.data_type in tensors.WIDENED}
 
-    def graph(self, graph: GraphProto, scope: Scope, weights: dict[str, HostArray]) -> Program:
+    def graph(self, graph: proto.GraphProto, scope: Scope, weights: dict[str, HostArray]) -> Program:
         self.note_types(graph.initializer)
         weights |= {tensor.name: tensors.read_tensor(tensor, self.files) for tensor in graph.initializer}
         weights |= {t.values.name: tensors.read_sparse_tensor(t, self.files) for t in graph.sparse_initializer}
@@ -71,7 +71,7 @@ class Reader:
         steps = self._steps(graph.node, scope, weights)
         return Program("onnx", inputs, outputs, weights, steps, dtypes)
 
-    def _steps(self, nodes: Sequence[NodeProto], scope: Scope, weights: dict[str, HostArray]) -> list[Step]:
+    def _steps(self, nodes: Sequence[proto.NodeProto], scope: Scope, weights: dict[str, HostArray]) -> list[Step]:
         """The nodes' steps. Constants join the `weights` instead."""
         check_nesting(scope.depth)
         self._count(len(nodes))
@@ -93,9 +93,9 @@ class Reader:
         if self._nodes > MAX_NODES:
             raise LimitError(f"with its functions expanded the model has over {MAX_NODES:,} nodes, which is the limit")
 
-    def _constant(self, name: str, given: Mapping[str, AttributeProto], scope: Scope) -> HostArray:
+    def _constant(self, name: str, given: Mapping[str, proto.AttributeProto], scope: Scope) -> HostArray:
         ((key, attribute),) = given.items()
-        if key.startswith("value_string") or attribute.t.data_type == TensorProto.STRING:
+        if key.startswith("value_string") or attribute.t.data_type == proto.TensorProto.STRING:
             self.unsupported.append("Constant (string)")
             return np.zeros(())
         if attribute.t.data_type in tensors.WIDENED:
@@ -103,22 +103,28 @@ class Reader:
         value = self._attribute(attribute, scope)
         return np.asarray(value, np.float32 if "float" in key else np.int64 if "int" in key else None)
 
-    def _attribute(self, attribute: AttributeProto, scope: Scope) -> Any:
+    def _attribute(self, attribute: proto.AttributeProto, scope: Scope) -> Any:
         match attribute.type:
-            case AttributeProto.TENSOR:
+            case proto.AttributeProto.TENSOR:
                 return tensors.read_tensor(attribute.t, self.files)
-            case AttributeProto.SPARSE_TENSOR:
+            case proto.AttributeProto.SPARSE_TENSOR:
                 return tensors.read_sparse_tensor(attribute.sparse_tensor, self.files)
-            case AttributeProto.GRAPH:
+            case proto.AttributeProto.GRAPH:
                 return self.graph(attribute.g, scope._replace(depth=scope.depth + 1), {})
-            case AttributeProto.STRING:
+            case proto.AttributeProto.STRING:
                 return attribute.s.decode(errors="replace")
-            case AttributeProto.STRINGS:
+            case proto.AttributeProto.STRINGS:
                 return [text.decode(errors="replace") for text in attribute.strings]
-        return helper.get_attribute_value(attribute)
+            case proto.AttributeProto.INT:
+                return attribute.i
+            case proto.AttributeProto.FLOAT:
+                return attribute.f
+            case proto.AttributeProto.INTS | proto.AttributeProto.FLOATS:
+                return [*attribute.ints, *attribute.floats]
+        return package().helper.get_attribute_value(attribute)
 
     def _implement(
-        self, node: NodeProto, kind: str, given: Mapping[str, AttributeProto], scope: Scope
+        self, node: proto.NodeProto, kind: str, given: Mapping[str, proto.AttributeProto], scope: Scope
     ) -> tuple[Sequence[str], Sequence[str], Run]:
         """A step's inputs, outputs and `run`."""
         inputs, outputs, domain = list(node.input), tuple(node.output), _domain(node.domain)
@@ -130,8 +136,11 @@ class Reader:
         if not (user or lowering):
             if function := self.functions.get((domain, node.op_type, node.overload)):
                 return inputs, outputs, self._call(function, given, outputs, scope)
-            if defs.has(node.op_type, version, domain) and has_body(defs.get_schema(node.op_type, version, domain)):
-                return inputs, outputs, self._call_schema(node, given, scope)
+            defs = package().defs
+            if defs.has(node.op_type, version, domain) and has_body(
+                schema := defs.get_schema(node.op_type, version, domain)
+            ):
+                return inputs, outputs, self._call_schema(schema, node, given, scope)
         attributes = {name: self._attribute(attribute, scope) for name, attribute in given.items()}
         if user:
             return inputs, outputs, registered_op("onnx", user, attributes)
@@ -160,7 +169,11 @@ class Reader:
         return [f"{kind} ({reason})" for reason in reasons]
 
     def _call(
-        self, function: FunctionProto, given: Mapping[str, AttributeProto], outputs: Sequence[str], scope: Scope
+        self,
+        function: proto.FunctionProto,
+        given: Mapping[str, proto.AttributeProto],
+        outputs: Sequence[str],
+        scope: Scope,
     ) -> Run:
         """Calls of one of the model's functions with equal attributes share a program."""
         signature = tuple((name, attribute.SerializeToString()) for name, attribute in given.items())
@@ -173,7 +186,11 @@ class Reader:
         return self._calls[key][0]
 
     def _expand(
-        self, function: FunctionProto, given: Mapping[str, AttributeProto], outputs: Sequence[str], scope: Scope
+        self,
+        function: proto.FunctionProto,
+        given: Mapping[str, proto.AttributeProto],
+        outputs: Sequence[str],
+        scope: Scope,
     ) -> Run:
         arguments = {**{attribute.name: attribute for attribute in function.attribute_proto}, **given}
         inner = Scope({**scope.opsets, **opsets_of(function)}, arguments, scope.depth + 1)
@@ -185,11 +202,12 @@ class Reader:
             raise ModelError(f"nothing in the function {function.name!r} defines {program.captures[0]!r}")
         return lambda *values: program(*values, *[None] * (len(program.inputs) - len(values)))
 
-    def _call_schema(self, node: NodeProto, given: Mapping[str, AttributeProto], scope: Scope) -> Run:
+    def _call_schema(
+        self, schema: Any, node: proto.NodeProto, given: Mapping[str, proto.AttributeProto], scope: Scope
+    ) -> Run:
         """A standard op by its body, which may depend on the types of its inputs and so waits for them."""
         version = scope.opsets.get(_domain(node.domain), 1)
-        schema: Any = defs.get_schema(node.op_type, version, _domain(node.domain))
-        call = helper.make_node(node.op_type, node.input, node.output, domain=node.domain)
+        call = proto.NodeProto(op_type=node.op_type, input=node.input, output=node.output, domain=node.domain)
         for name, attribute in given.items():
             call.attribute.append(attribute)
             call.attribute[-1].name = name
@@ -205,14 +223,14 @@ class Reader:
             if not body:
                 refuse_unsupported([f"{call.op_type} (with these types and attributes)"])
             reader = Reader(self.files, ())
-            run = reader._expand(FunctionProto.FromString(body), defaults | dict(given), call.output, scope)
+            run = reader._expand(proto.FunctionProto.FromString(body), defaults | dict(given), call.output, scope)
             refuse_unsupported([f"{call.op_type} (needs {name})" for name in reader.unsupported])
             return run
 
         return lambda *values: expand(*map(_serialized_type, values))(*values)
 
 
-def _resolve(attributes: Iterable[AttributeProto], scope: Scope) -> dict[str, AttributeProto]:
+def _resolve(attributes: Iterable[proto.AttributeProto], scope: Scope) -> dict[str, proto.AttributeProto]:
     """Attributes by name, with references to a function's own replaced by their values."""
     found = {a.name: scope.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in attributes}
     return {name: attribute for name, attribute in found.items() if attribute is not None}
@@ -225,4 +243,5 @@ def _nearest(versions: Sequence[int], version: int) -> int:
 def _serialized_type(value: Value) -> bytes:
     if value is None:
         return b""
+    helper = package().helper
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape).SerializeToString()

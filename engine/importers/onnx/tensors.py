@@ -3,30 +3,23 @@
 from math import prod
 
 import numpy as np
-from onnx import SparseTensorProto, TensorProto, TensorShapeProto, ValueInfoProto, helper, numpy_helper
 
 from twinshade.importers.files import Files
 from twinshade.importers.limits import MAX_HOST_ELEMENTS, check_shape
+from twinshade.importers.onnx.messages import package, proto
 from twinshade.importers.program import TensorInfo
 from twinshade.shared.dtypes import FLOAT32, INT8, UINT8, DType, HostArray
 from twinshade.shared.errors import LimitError, ModelError, UnsupportedModelError
 
-_NAMES = {number: name for name, number in TensorProto.DataType.items()}
-_PLAIN = (
-    "BOOL",
-    "INT8",
-    "INT16",
-    "INT32",
-    "INT64",
-    "UINT8",
-    "UINT16",
-    "UINT32",
-    "UINT64",
-    "FLOAT16",
-    "FLOAT",
-    "DOUBLE",
-)
-DTYPES = {number: helper.tensor_dtype_to_np_dtype(number) for number, name in _NAMES.items() if name in _PLAIN}
+_NAMES = {number: name for name, number in proto.TensorProto.DataType.items()}
+_PLAIN = {
+    **{
+        name.upper(): name
+        for name in ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+    },
+    **{"FLOAT16": "float16", "FLOAT": "float32", "DOUBLE": "float64"},
+}
+DTYPES = {number: np.dtype(_PLAIN[name]) for number, name in _NAMES.items() if name in _PLAIN}
 
 # Nothing computes in the remaining number types, but weights stored in them are widened as they are read.
 WIDENED = {
@@ -40,31 +33,38 @@ def type_name(number: int) -> str:
     return _NAMES.get(number, f"type {number}").lower()
 
 
-def read_tensor(tensor: TensorProto, files: Files, raw: bytes | memoryview | None = None) -> HostArray:
+def read_tensor(tensor: proto.TensorProto, files: Files, raw: bytes | memoryview | None = None) -> HostArray:
     """`raw` is the tensor's raw data, where that was cut out of the message."""
     what = f"the tensor {tensor.name!r}"
     shape = check_shape(what, tensor.dims)
     if tensor.data_type not in DTYPES and tensor.data_type not in WIDENED:
         raise UnsupportedModelError(f"{what} holds {type_name(tensor.data_type)}, which is not supported")
-    if tensor.data_location == TensorProto.EXTERNAL:
+    if tensor.data_location == proto.TensorProto.EXTERNAL:
         raw = _external_data(tensor, files)
     elif tensor.HasField("raw_data"):
         raw = tensor.raw_data
-    if raw is None:
-        return numpy_helper.to_array(tensor).astype(DTYPES.get(tensor.data_type) or WIDENED[tensor.data_type])
     if tensor.data_type in WIDENED:
-        packed = TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
-        if 8 * len(raw) < prod(shape):
-            raise ModelError(f"{what} of shape {shape} has only {len(raw):,} bytes")
-        return numpy_helper.to_array(packed).astype(WIDENED[tensor.data_type])
+        stored = (
+            tensor if raw is None else proto.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
+        )
+        if 8 * stored.ByteSize() < prod(shape):
+            raise ModelError(f"{what} of shape {shape} has too little data")
+        return package().numpy_helper.to_array(stored).astype(WIDENED[tensor.data_type])
     dtype = DTYPES[tensor.data_type]
+    raw = _listed_data(tensor, dtype) if raw is None else raw
     size = prod(shape) * dtype.itemsize
-    if len(raw) < size or (len(raw) > size and tensor.data_location != TensorProto.EXTERNAL):
+    if len(raw) < size or (len(raw) > size and tensor.data_location != proto.TensorProto.EXTERNAL):
         raise ModelError(f"{what} of shape {shape} needs {size:,} bytes, but has {len(raw):,}")
     return np.frombuffer(raw, dtype, prod(shape)).reshape(shape)
 
 
-def _external_data(tensor: TensorProto, files: Files) -> memoryview:
+def _listed_data(tensor: proto.TensorProto, dtype: DType) -> bytes:
+    """The elements of a tensor that lists them as numbers. float16 is listed by its bits."""
+    lists = tensor.float_data, tensor.double_data, tensor.int32_data, tensor.int64_data, tensor.uint64_data
+    return np.array(max(lists, key=len)).astype(np.uint16 if dtype == np.float16 else dtype).tobytes()
+
+
+def _external_data(tensor: proto.TensorProto, files: Files) -> memoryview:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     content = memoryview(files.beside(entries.get("location")))
     start = int(entries.get("offset", 0))
@@ -77,7 +77,7 @@ def _external_data(tensor: TensorProto, files: Files) -> memoryview:
     return content[start:end]
 
 
-def read_sparse_tensor(tensor: SparseTensorProto, files: Files) -> HostArray:
+def read_sparse_tensor(tensor: proto.SparseTensorProto, files: Files) -> HostArray:
     what = f"the sparse tensor {tensor.values.name!r}"
     shape = check_shape(what, tensor.dims)
     values, indices = read_tensor(tensor.values, files), read_tensor(tensor.indices, files)
@@ -88,16 +88,16 @@ def read_sparse_tensor(tensor: SparseTensorProto, files: Files) -> HostArray:
     return dense
 
 
-def declared_dtype(value: ValueInfoProto) -> DType | None:
+def declared_dtype(value: proto.ValueInfoProto) -> DType | None:
     return DTYPES.get(value.type.tensor_type.elem_type)
 
 
-def read_info(value: ValueInfoProto) -> TensorInfo:
+def read_info(value: proto.ValueInfoProto) -> TensorInfo:
     tensor = value.type.tensor_type
     shape = tuple(map(_read_size, tensor.shape.dim)) if tensor.HasField("shape") else None
     return TensorInfo(value.name, shape, declared_dtype(value))
 
 
-def _read_size(size: TensorShapeProto.Dimension) -> int | str | None:
+def _read_size(size: proto.TensorShapeProto.Dimension) -> int | str | None:
     # Some converters write -1 for a size that may vary.
     return size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or None

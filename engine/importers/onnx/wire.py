@@ -4,27 +4,27 @@ Protobuf would copy each initializer's bytes twice: into the message, and out ag
 of the file first, and stay views of it. Protobuf parses everything else.
 """
 
-from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, TensorProto
-
+from twinshade.importers.files import optional_import
+from twinshade.importers.onnx.messages import proto
 from twinshade.shared.errors import ModelError
 
+DecodeError = optional_import("google.protobuf.message", "onnx", "loading an ONNX model").DecodeError
 _VARINT, _SIZED = 0, 2  # wire types
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-def parse_model(content: bytes) -> tuple[ModelProto, list[tuple[TensorProto, memoryview | None]]]:
+def parse_model(content: bytes) -> tuple[proto.ModelProto, list[tuple[proto.TensorProto, memoryview | None]]]:
     """The model without its main graph's initializers; and those, each beside its raw data."""
     initializers = []
     try:
-        rest, graphs = _cut(memoryview(content), ModelProto.GRAPH_FIELD_NUMBER)
-        model = ModelProto.FromString(rest)
+        rest, graphs = _cut(memoryview(content), proto.ModelProto.GRAPH_FIELD_NUMBER)
+        model = proto.ModelProto.FromString(rest)
         for graph in graphs:
-            rest, tensors = _cut(graph, GraphProto.INITIALIZER_FIELD_NUMBER)
+            rest, tensors = _cut(graph, proto.GraphProto.INITIALIZER_FIELD_NUMBER)
             model.graph.MergeFromString(rest)
             for tensor in tensors:
-                rest, raw = _cut(tensor, TensorProto.RAW_DATA_FIELD_NUMBER)
-                initializers.append((TensorProto.FromString(rest), raw[-1] if raw else None))
+                rest, raw = _cut(tensor, proto.TensorProto.RAW_DATA_FIELD_NUMBER)
+                initializers.append((proto.TensorProto.FromString(rest), raw[-1] if raw else None))
     except (DecodeError, LookupError) as error:
         raise ModelError("the file is truncated or damaged, or is not an ONNX model; download it again") from error
     return model, initializers
