@@ -23,7 +23,7 @@ from numpy import (
     uint64,
 )
 
-from twinshade import image, nn, testing
+from twinshade import image, nn, testing, tfjs
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
 from twinshade.functions.complexes import angle, complex, conj, imag, real
@@ -400,6 +400,7 @@ __all__ = [
     "tan",
     "tanh",
     "testing",
+    "tfjs",
     "tile",
     "transpose",
     "tri",

@@ -1,0 +1,74 @@
+"""Pools and morphological dilation, with their gradients. A maximum skips NaN."""
+
+from functools import partial
+from math import prod
+from typing import Unpack
+
+import twinshade as ts
+from twinshade.arrays import Array
+from twinshade.tfjs.conventions import check_rank, pull_back
+from twinshade.tfjs.signatures import Integers, Kernels
+from twinshade.tfjs.windows import Window, slide
+
+
+def avg_pool(rank: int, x: Array, *, filter_size: Integers, **window: Unpack[Window]) -> Array:
+    return slide(partial(ts.nn.avg_pool, size=filter_size), rank, x, filter_size, window)
+
+
+def max_pool(rank: int, x: Array, *, filter_size: Integers, **window: Unpack[Window]) -> Array:
+    return slide(partial(ts.nn.max_pool, size=filter_size, skip_nan=True), rank, x, filter_size, window)
+
+
+def max_pool_with_argmax(
+    x: Array, *, filter_size: Integers, include_batch_in_index: bool = False, **window: Unpack[Window]
+) -> tuple[Array, Array]:
+    """An index counts the elements of one image, or of the batch, with the channels last."""
+
+    def indices(images: Array, **options: object) -> Array:
+        batch, channels = images.shape[0], images.shape[-1]
+        cells = ts.nn.max_pool_indices(images, filter_size, skip_nan=True, **options)
+        found = cells * channels + ts.arange(channels)
+        if include_batch_in_index:
+            found = found + ts.reshape(ts.arange(batch), (batch, 1, 1, 1)) * prod(images.shape[1:])
+        return ts.where(cells < 0, -1, found)
+
+    return max_pool(2, x, filter_size=filter_size, **window), slide(indices, 2, x, filter_size, window)
+
+
+def avg_pool_gradient(rank: int, dy: Array, input: Array, *, filter_size: Integers, **window: Unpack[Window]) -> Array:
+    return pull_back(partial(avg_pool, rank, filter_size=filter_size, **window), input, dy)
+
+
+def max_pool_gradient(
+    rank: int, dy: Array, input: Array, output: Array | None = None, *, filter_size: Integers, **window: Unpack[Window]
+) -> Array:
+    return pull_back(partial(max_pool, rank, filter_size=filter_size, **window), input, dy)
+
+
+def dilation(x: Array, filter: Array, **window: Unpack[Window]) -> Array:
+    check_rank(3, filter=filter)
+    return slide(partial(ts.nn.dilation, weights=filter), 2, x, filter.shape[:2], window)
+
+
+def dilation_input_gradient(x: Array, filter: Array, dy: Array, **window: Unpack[Window]) -> Array:
+    return pull_back(partial(dilation, filter=filter, **window), x, dy)
+
+
+def dilation_filter_gradient(x: Array, filter: Array, dy: Array, **window: Unpack[Window]) -> Array:
+    return pull_back(partial(dilation, x, **window), filter, dy)
+
+
+KERNELS: Kernels = {
+    "AvgPool": partial(avg_pool, 2),
+    "AvgPool3D": partial(avg_pool, 3),
+    "AvgPool3DGrad": partial(avg_pool_gradient, 3),
+    "AvgPoolGrad": partial(avg_pool_gradient, 2),
+    "Dilation2D": dilation,
+    "Dilation2DBackpropFilter": dilation_filter_gradient,
+    "Dilation2DBackpropInput": dilation_input_gradient,
+    "MaxPool": partial(max_pool, 2),
+    "MaxPool3D": partial(max_pool, 3),
+    "MaxPool3DGrad": partial(max_pool_gradient, 3),
+    "MaxPoolGrad": partial(max_pool_gradient, 2),
+    "MaxPoolWithArgmax": max_pool_with_argmax,
+}
