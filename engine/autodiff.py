@@ -23,7 +23,12 @@ def _is_inexact(leaf: Any) -> bool:
 
 
 def _as_arrays(tree: Any, op: str) -> Any:
-    return trees.map_leaves(lambda leaf: None if leaf is None else as_array(leaf, op), tree)
+    def convert(leaf: Any) -> Array:
+        x = as_array(leaf, op)
+        x._node.weak |= type(leaf) is float  # so that it promotes as it would have
+        return x
+
+    return trees.map_leaves(lambda leaf: None if leaf is None else convert(leaf), tree)
 
 
 def _aliases(tree: Any) -> Any:

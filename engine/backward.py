@@ -91,7 +91,7 @@ class GradientTape(Tape):
                 where = f" in node {record.label!r}" if record.label else ""
                 raise GradientError(
                     f"{record.op.name}{where}: this op has no gradient rule for its argument {position}; give "
-                    "it one with ts.custom_vjp, or pass that argument through ts.stop_gradient"
+                    "it one with its .gradient method or ts.custom_vjp, or pass that argument through ts.stop_gradient"
                 )
             part = rule(g, record.result, *record.arguments)
             if part is not None:

@@ -2,10 +2,16 @@
 
 import zlib
 
+import numpy as np
 import pytest
 from gradient_check import CHECKS
+from onnx import TensorProto, helper, numpy_helper, save
+from support import assert_close
 
 import twinshade as ts
+from twinshade.gradients import find_rule
+from twinshade.ops import recording
+from twinshade.testing.cases import families, family_cases
 
 SHARES = {"cpu": 1, "webgpu": 6, "webgl": 6}  # one case in so many
 RUNS = [
@@ -20,3 +26,38 @@ RUNS = [
 def test_gradient(check, name):
     with ts.use_backend(name):
         check.first_order()
+
+
+def is_float(x):
+    return isinstance(x, ts.Array) and x.dtype.kind == "f" and x.size > 0
+
+
+@pytest.mark.parametrize("family", families())
+def test_every_op_from_floats_to_floats_has_a_rule(family):
+    """That includes the ops that rules apply: their records join the tape while we walk it."""
+    seen, missing = set(), []
+    with ts.use_backend("cpu"), recording() as tape:
+        for case in family_cases(family):
+            case.fn(*map(ts.asarray, case.args))
+        for op, arguments, result, _ in tape:
+            for position, x in enumerate(arguments):
+                if is_float(x) and is_float(result) and (op, position) not in seen:
+                    seen.add((op, position))
+                    if rule := find_rule(op, position):
+                        rule(result, result, *arguments)
+                    else:
+                        missing.append(f"{op.name}, argument {position}")
+    assert not missing
+
+
+def test_gradients_flow_through_a_loaded_model(backend, rng, tmp_path):
+    x, weights = rng.normal(size=(2, 3)).astype(np.float32), rng.normal(size=(3, 4)).astype(np.float32)
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["product"]), helper.make_node("Tanh", ["product"], ["y"])]
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", n])] for name, n in (("x", 3), ("y", 4))]
+    graph = helper.make_graph(nodes, "dense", *ends, [numpy_helper.from_array(weights, "w")])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "dense.onnx")
+    model = ts.load(tmp_path / "dense.onnx")
+    model(x)  # a plan that is already compiled must not hide the ops
+    slope = ts.grad(lambda x: ts.sum(model(x)))
+    for found in (slope(x), ts.jit(slope)(x)):
+        assert_close(found, (1 - np.tanh(x @ weights) ** 2) @ weights.T)
