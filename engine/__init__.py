@@ -23,9 +23,11 @@ from numpy import (
     uint64,
 )
 
-from twinshade import image, nn, testing, tfjs
+from twinshade import image, interop, lang, nn, optim, testing, tfjs
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
+from twinshade.custom_ops import op
 from twinshade.functions.complexes import angle, complex, conj, imag, real
 from twinshade.functions.creation import (
     arange,
@@ -326,14 +328,17 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interop",
     "isfinite",
     "isinf",
     "isnan",
     "jit",
+    "lang",
     "less",
     "less_equal",
     "linspace",
     "load",
+    "load_parameters",
     "log",
     "log1p",
     "log2",
@@ -363,6 +368,8 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "op",
+    "optim",
     "pad",
     "parity",
     "permute_dims",
@@ -382,6 +389,7 @@ __all__ = [
     "rot90",
     "round",
     "rsqrt",
+    "save_parameters",
     "set_backend",
     "sign",
     "signbit",
