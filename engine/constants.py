@@ -39,9 +39,9 @@ def _worth_storing(node: Node, definition: Definition, inputs: Sequence[Node]) -
 
 
 def _moves_nothing(definition: Definition, inputs: Sequence[Node]) -> bool:
-    """Whether it is a reshape, which is free however it is read."""
+    """Whether it is a reshape or a widening, which is free however it is read."""
     value = definition.value
-    if value.kind != "load" or value.value.dtype is not definition.spec.dtype:
+    if value.kind != "load" or value.value.dtype.itemsize > definition.spec.dtype.itemsize:
         return False
     number = indices.ravel(value.args, inputs[value.value.number].spec.shape)
     return number is indices.ravel(definition.index, definition.spec.shape)

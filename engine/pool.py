@@ -36,6 +36,9 @@ class Pool:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._serials = itertools.count()
+        # Every block stays reachable from here. Otherwise the collector, on finding a lease in a cycle,
+        # would finalise the driver's object at the same time as the lease hands it back.
+        self._blocks: set[Any] = set()
         self._returned: deque[Allocation] = deque()
         self._idle: dict[Storage, list[Allocation]] = {}  # the least recently used size first
         self.spared: set[Storage] = set()
@@ -54,6 +57,7 @@ class Pool:
                 self.settle(0)
                 self._device.wait()
                 block = self._device.allocate(storage)
+            self._blocks.add(block)
             allocation = Allocation(next(self._serials), storage, block)
             self.total_bytes += storage.nbytes
             self.peak_bytes = max(self.peak_bytes, self.total_bytes)
@@ -102,6 +106,7 @@ class Pool:
     def _free(self, allocations: list[Allocation]) -> None:
         for allocation in allocations:
             self._remove(allocation)
+            self._blocks.discard(allocation.block)
             self.total_bytes -= allocation.storage.nbytes
         if allocations:
             self._device.free([allocation.block for allocation in allocations])

@@ -154,7 +154,7 @@ def test_running_out_of_memory_empties_the_pool_and_then_raises(backend, monkeyp
 
 
 def test_a_failed_compile_shows_the_message_and_the_source(gpu, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ts.CompileError, match=r"(?s)nonsense.* 1  .*main"):
+    with monkeypatch.context() as patch, pytest.raises(ts.CompileError, match=r"(?si)error.*\d  nonsense;.*main"):
         patch.setattr(Writer, "heading", "nonsense;")
         np.asarray(ts.sinh(np.ones((3, 17, 1))) - ts.floor(np.ones(23)))
     assert_close(ts.asarray([1]) + 1, [2])

@@ -40,6 +40,15 @@ def test_reference_counting_alone_frees_memory(backend, no_collector):
     assert ts.memory().pooled_bytes == 0
 
 
+def test_an_array_in_a_cycle_gives_back_a_usable_block(backend):
+    cycle = [ts.asarray(np.ones(50)) + 1]
+    ts.compute(cycle)
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert_close(ts.asarray(np.ones(50)) + 2, np.full(50, 3.0))
+
+
 def test_bytes_stay_bytes(backend):
     picture = np.arange(3 * 10**5, dtype=np.uint8).reshape(-1, 100, 3)
     with ts.profile() as profile:
