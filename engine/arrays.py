@@ -10,17 +10,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from twinshade.choice import Choice, choose, current_choice
 from twinshade.evaluation import evaluate, read
 from twinshade.graph import Node, data_node
 from twinshade.host import to_host
+from twinshade.placement import Device, placed
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import COMPLEX64, DType, HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
-from twinshade.shared.shapes import Shape
+from twinshade.shared.shapes import Shape, option
 
-__all__ = ["Array", "asarray", "compute"]
+__all__ = ["Array", "array", "asarray", "compute"]
 
 ArrayLike: TypeAlias = Any  # an Array, or whatever `asarray` takes
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
 
 
 def _forward(name: str) -> Callable[..., Array]:
@@ -40,9 +45,16 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike]
         if type(other) not in _COMMON_OPERANDS and not _is_array_like(other):
             return NotImplemented
         function = getattr(twinshade, name)
-        return function(other, self) if reflected else function(self, other)
+        result = function(other, self) if reflected else function(self, other)
+        if self._node.weak and _is_weak(other) and type(result) is Array and result.dtype is self.dtype:
+            result._node.weak = True  # traced Python floats make a Python float, as they do untraced
+        return result
 
     return method
+
+
+def _is_weak(value: Any) -> bool:
+    return value._node.weak if type(value) is Array else type(value) in (int, float)
 
 
 def _is_array_like(value: Any) -> bool:
@@ -107,35 +119,76 @@ class Array:
     def size(self) -> int:
         return prod(self._node.spec.shape)
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> Choice:
+        """The backend that computes it. Data that no op has touched yet counts as on the current one."""
+        return self._node.choice or current_choice()
+
+    def to_device(self, device: Device, /, *, stream: None = None) -> Array:
+        """A copy on another backend. Later ops still run on the backend under which they are called."""
+        if stream is not None:
+            raise ArgumentError(f"to_device: there are no streams, so {stream!r} means nothing; leave it out")
+        with placed(device):
+            return self.copy() if self._node.choice is current_choice() else twinshade.full_like(self, self)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        if api_version is not None:
+            option("__array_namespace__", "api_version", api_version, API_VERSIONS)
+        return twinshade
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy in host memory, since neither WebGPU nor WebGL lends out its own."""
+        if copy is False:
+            raise BufferError("__dlpack__: exporting an array always copies it; leave out copy=False")
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ArgumentError("asarray: reading an array from its device always copies; leave out copy=False")
+        twinshade.backward.check_readable(self)
+        return self._values() if dtype is None else self._values().astype(dtype, copy=False)
+
+    def _values(self) -> HostArray:
+        """The elements, for uses that no gradient could pass through anyway, such as printing and branching."""
         if self._imag is None:
-            values = read(self._node)
-        else:
-            evaluate(self._planes)
-            values = np.empty(self.shape, COMPLEX64)
-            values.real, values.imag = read(self._node), read(self._imag)
-        return values if dtype is None else values.astype(dtype, copy=False)
+            return read(self._node)
+        evaluate(self._planes)
+        values = np.empty(self.shape, COMPLEX64)
+        values.real, values.imag = read(self._node), read(self._imag)
+        return values
+
+    def _single(self) -> Array:
+        if self.size != 1:
+            raise ShapeError(f"item: an array of shape {self.shape} is not one value; use any(), all() or an index")
+        return self
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        if self.size != 1:
-            raise ShapeError(f"item: an array of shape {self.shape} is not one value; use any(), all() or an index")
-        return self.__array__().item()
+        return self._single().__array__().item()
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
         return self.__array__().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self.item())
+        return bool(self._single()._values().item())
 
     def __float__(self) -> float:
         return float(self.item())
 
     def __int__(self) -> int:
-        return int(self.item())
+        return int(self._single()._values().item())
 
     def __complex__(self) -> complex:
         return complex(self.item())
@@ -143,20 +196,20 @@ class Array:
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise DTypeError(f"index: an array of {self.dtype} with shape {self.shape} is not one integer")
-        return int(self.item())
+        return int(self)
 
     def __repr__(self) -> str:
         if any(node.abstract for node in self._planes):
             return f"Array(traced, shape={self.shape}, dtype={self.dtype})"
-        text = np.array2string(self.__array__(), separator=", ", prefix="Array(")
+        text = np.array2string(self._values(), separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in text or (self.ndim > 1 and not self.size) else ""
         return f"Array({text}{shape}, dtype={self.dtype})"
 
     def __str__(self) -> str:
-        return repr(self) if any(node.abstract for node in self._planes) else str(self.__array__())
+        return repr(self) if any(node.abstract for node in self._planes) else str(self._values())
 
     def __format__(self, spec: str) -> str:
-        return format(self.__array__(), spec) if spec else str(self)
+        return format(self._values(), spec) if spec else str(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return asarray, (self.__array__(),)
@@ -315,7 +368,7 @@ def as_array(data: ArrayLike, op: str, dtype: DType | None = None) -> Array:
     return Array(data_node(host))
 
 
-def asarray(obj: ArrayLike, /, dtype: Any = None) -> Array:
+def asarray(obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = None) -> Array:
     """A snapshot of the data as a lazy array. float64 becomes float32, and int64 becomes int32 if it fits.
 
     >>> ts.asarray([[1, 2], [3, 4]]).shape
@@ -323,7 +376,23 @@ def asarray(obj: ArrayLike, /, dtype: Any = None) -> Array:
     """
     wanted = None if dtype is None else dtypes.canonical(dtype, "asarray")
     x = as_array(obj, "asarray", wanted)
-    return x if wanted is None or x.dtype is wanted else twinshade.astype(x, wanted)
+    if wanted is not None and x.dtype is not wanted:
+        x = x.astype(wanted)
+    if device is not None and choose(device, None, "asarray") != x.device:
+        x = x.to_device(device)
+    if copy is False and x is not obj:
+        raise ArgumentError("asarray: only an Array that keeps its dtype and device needs no copy; drop copy=False")
+    return x.copy() if copy and x is obj else x
+
+
+def array(obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = True, ndmin: int = 0) -> Array:
+    """As `asarray`, but a copy by default, with leading axes added until there are `ndmin`.
+
+    >>> ts.array([1, 2], ndmin=2)
+    Array([[1, 2]], dtype=int32)
+    """
+    x = asarray(obj, dtype, device=device, copy=copy)
+    return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 
 def compute(*arrays: Any, wait: bool = False) -> None:

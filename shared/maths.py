@@ -164,6 +164,13 @@ def power(base: Expr, exponent: Expr) -> Expr:
     return select(is_small, multiplied, select(is_complex, math.nan, signed))
 
 
+def cbrt(x: Expr) -> Expr:
+    """A guess from the logarithm, and one step of Newton's method."""
+    guess = exp2(log2(abs(x)) * (1 / 3))
+    root = guess + (abs(x) / (guess * guess) - guess) * (1 / 3)
+    return select(is_finite(x) & (x != 0), copysign(root, x), x)
+
+
 def _half_exp(size: Expr) -> Expr:
     """exp(size) / 2, which is finite for a little longer than exp(size) is."""
     return exp(select(size > 80, size - 1, size)) * select(size > 80, math.e / 2, 0.5)

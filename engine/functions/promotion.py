@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.arrays import Array, ArrayLike, as_array, asarray
 from twinshade.gradients import gradient
 from twinshade.ops import apply
-from twinshade.placement import Device, placed
+from twinshade.placement import Device
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, DType
 from twinshade.shared.errors import DTypeError
@@ -62,10 +62,7 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: Device | N
     Array([ 1, -1], dtype=int32)
     """
     x = as_array(x, "astype")
-    with placed(device):
-        result = cast(x, dtypes.canonical(dtype, "astype"))
-    if device is not None:
-        result = result.to_device(device)
+    result = asarray(cast(x, dtypes.canonical(dtype, "astype")), device=device)
     return result.copy() if copy and result is x else result
 
 

@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 
-def _axes(op: str, x: Array, axis: Axes) -> Shape:
+def sorted_axes(op: str, x: Array, axis: Axes) -> Shape:
     return tuple(sorted(shapes.normal_axes(op, axis, x.ndim)))
 
 
@@ -45,14 +45,14 @@ def _restored(reduced: Array, x: Array, axes: Shape) -> Array:
 
 
 def _reduce(op: Op, x: Array, axis: Axes, keepdims: bool, *options: Any) -> Array:
-    axes = _axes(op.name, x, axis)
+    axes = sorted_axes(op.name, x, axis)
     reduced = apply(op, x, axes, *options)
     return _restored(reduced, x, axes) if keepdims else reduced
 
 
 def _extreme(op: Op, x: ArrayLike, axis: Axes, keepdims: bool) -> Array:
     x = as_array(x, op.name)
-    if 0 in x.shape and builtins.any(x.shape[n] == 0 for n in _axes(op.name, x, axis)):
+    if 0 in x.shape and builtins.any(x.shape[n] == 0 for n in sorted_axes(op.name, x, axis)):
         raise ShapeError(f"{op.name}: shape {x.shape} has no elements along axis {axis}; reduce an axis that has some")
     return _reduce(op, x, axis, keepdims)
 
@@ -66,7 +66,7 @@ def accumulated(op: str, x: ArrayLike, dtype: Any) -> tuple[Array, DType]:
     return cast(x, dtype), dtype
 
 
-def _plane(dtype: DType) -> DType:
+def real_dtype(dtype: DType) -> DType:
     return FLOAT32 if dtype is COMPLEX64 else dtype
 
 
@@ -77,7 +77,7 @@ def sum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool
     Array([4, 6], dtype=int32)
     """
     x, dtype = accumulated("sum", x, dtype)
-    return _reduce(ops.sum, x, axis, keepdims, _plane(dtype))
+    return _reduce(ops.sum, x, axis, keepdims, real_dtype(dtype))
 
 
 @gradient(ops.sum)
@@ -94,18 +94,22 @@ def prod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: boo
     x, dtype = accumulated("prod", x, dtype)
     if dtype is not COMPLEX64:
         return _reduce(ops.prod, x, axis, keepdims, dtype)
-    axes = _axes("prod", x, axis)
-    product = _complex_product(x, axes)
+    axes = sorted_axes("prod", x, axis)
+    product = _complex_product(gathered(x, axes))
     return _restored(product, x, axes) if keepdims else product
 
 
-def _complex_product(z: Array, axes: Shape) -> Array:
+def gathered(x: Array, axes: Shape) -> Array:
+    """`x` with these axes made into one, which comes first."""
+    moved = ts.moveaxis(x, axes, tuple(range(len(axes))))
+    return moved.reshape(_count(x, axes), *moved.shape[len(axes) :])
+
+
+def _complex_product(rows: Array) -> Array:
     """By halves, because a reduction has one real result."""
-    kept = [n for axis, n in enumerate(z.shape) if axis not in axes]
-    rows = ts.moveaxis(z, axes, tuple(range(len(axes)))).reshape(_count(z, axes), *kept)
     while len(rows) != 1:
         if len(rows) % 2 or not len(rows):
-            rows = ts.concat([rows, ts.ones((1, *kept), COMPLEX64)])
+            rows = ts.concat([rows, ts.ones((1, *rows.shape[1:]), COMPLEX64)])
         else:
             rows = rows[: len(rows) // 2] * rows[len(rows) // 2 :]
     return rows[0]
@@ -141,7 +145,7 @@ def mean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: boo
     """
     x = as_array(x, "mean")
     dtype = averaged("mean", x, dtype)
-    return cast(_reduce(ops.mean, x, axis, keepdims, _plane(dtype)), dtype)
+    return cast(_reduce(ops.mean, x, axis, keepdims, real_dtype(dtype)), dtype)
 
 
 @gradient(ops.mean)
@@ -164,10 +168,10 @@ def _variance(
     if correction and ddof:
         raise ArgumentError(f"{op}: correction={correction} and ddof={ddof} are the same option; give one")
     x = as_array(x, op)
-    axes, wide = _axes(op, x, axis), widened(x)
+    axes, wide = sorted_axes(op, x, axis), widened(x)
     squares = squared_size(wide - mean(wide, axes, keepdims=True))
     freedom = builtins.max(_count(x, axes) - (correction or ddof), 0)
-    return sum(squares, axes, keepdims=keepdims) / freedom, _plane(averaged(op, x, dtype))
+    return sum(squares, axes, keepdims=keepdims) / freedom, real_dtype(averaged(op, x, dtype))
 
 
 def var(
@@ -235,7 +239,7 @@ def _extreme_gradient(g: Array, y: Array, x: Array, axes: Shape) -> Array:
 
 def _truths(op: str, x: ArrayLike, axis: Axes) -> tuple[Array, Shape]:
     x = cast(as_array(x, op), BOOL)
-    return x, _axes(op, x, axis)
+    return x, sorted_axes(op, x, axis)
 
 
 def all(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:

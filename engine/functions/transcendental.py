@@ -16,6 +16,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "cbrt",
     "cos",
     "cosh",
     "deg2rad",
@@ -30,6 +31,7 @@ __all__ = [
     "logaddexp",
     "rad2deg",
     "sin",
+    "sinc",
     "sinh",
     "tan",
     "tanh",
@@ -158,7 +160,8 @@ def sin(x: ArrayLike, /) -> Array:
     return _sin(x)
 
 
-_cos = elementwise("cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
+_cos = elementwise("cbrt",
+    "cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
 
 
 def cos(x: ArrayLike, /) -> Array:
@@ -322,3 +325,24 @@ def rad2deg(x: ArrayLike, /) -> Array:
     Array(180., dtype=float32)
     """
     return as_array(x, "rad2deg") * (180 / math.pi)
+
+
+_cbrt = elementwise("cbrt", maths.cbrt, lambda g, y, x: g / (3 * y * y))
+
+
+def cbrt(x: ArrayLike, /) -> Array:
+    """The real cube root.
+
+    >>> ts.cbrt([-8, 27]).round(3)
+    """
+    return _cbrt(x)
+
+
+def sinc(x: ArrayLike, /) -> Array:
+    """sin(πx) / πx, which is 1 at 0.
+
+    >>> ts.sinc([0, 0.5]).round(3)
+    """
+    angle = as_array(x, "sinc") * math.pi
+    away = ts.where(angle == 0, 1, angle)
+    return ts.where(angle == 0, 1 - angle * angle / 6, sin(away) / away)  # the square is for second derivatives

@@ -1,0 +1,33 @@
+"""NumPy's names for what the Array API calls something else, and those of its own that need no change."""
+
+from numpy import bool_, complexfloating, dtype, errstate, floating, inexact, integer, intp, issubdtype, number, signedinteger, unsignedinteger
+
+from twinshade import arrays
+from twinshade.functions import complexes, elementwise, inspection, logic, statistics, transcendental
+
+__all__ = ['absolute', 'amax', 'amin', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctan2', 'arctanh', 'around', 'asanyarray', 'ascontiguousarray', 'bitwise_not', 'bool_', 'complexfloating', 'conjugate', 'copy', 'degrees', 'dtype', 'errstate', 'fabs', 'floating', 'inexact', 'integer', 'intp', 'invert', 'issubdtype', 'left_shift', 'mod', 'ndarray', 'number', 'power', 'promote_types', 'radians', 'right_shift', 'rint', 'signedinteger', 'true_divide', 'unsignedinteger']
+
+ndarray = arrays.Array
+asanyarray = ascontiguousarray = arrays.asarray
+conjugate = complexes.conj
+absolute = fabs = elementwise.abs
+true_divide = elementwise.divide
+copy = elementwise.positive
+power = elementwise.pow
+mod = elementwise.remainder
+around = rint = elementwise.round
+promote_types = inspection.result_type
+bitwise_not = invert = logic.bitwise_invert
+left_shift = logic.bitwise_left_shift
+right_shift = logic.bitwise_right_shift
+amax = statistics.max
+amin = statistics.min
+arccos = transcendental.acos
+arccosh = transcendental.acosh
+arcsin = transcendental.asin
+arcsinh = transcendental.asinh
+arctan = transcendental.atan
+arctan2 = transcendental.atan2
+arctanh = transcendental.atanh
+radians = transcendental.deg2rad
+degrees = transcendental.rad2deg

@@ -1,0 +1,159 @@
+"""Functions that overlook something: NaN in a reduction, or a small difference in a comparison."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions import complexes
+from twinshade.functions.promotion import cast, promote
+from twinshade.functions.statistics import averaged, real_dtype, squared_size, widened
+from twinshade.shared.dtypes import COMPLEX64
+from twinshade.shared.shapes import Axes
+
+__all__ = ["allclose", "array_equal", "isclose", "isneginf", "isposinf", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
+
+
+def _without_nan(op: str, x: ArrayLike, neutral: float) -> Array:
+    x = as_array(x, op)
+    return ts.where(ts.isnan(x), neutral, x) if x.dtype.kind in "fc" else x
+
+
+def nansum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """As `sum`, with NaN counting as 0.
+
+    >>> ts.nansum([1, np.nan, 2])
+    """
+    return ts.sum(_without_nan("nansum", x, 0), axis, dtype, keepdims=keepdims)
+
+
+def nanprod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """As `prod`, with NaN counting as 1.
+
+    >>> ts.nanprod([3, np.nan, 2])
+    """
+    return ts.prod(_without_nan("nanprod", x, 1), axis, dtype, keepdims=keepdims)
+
+
+def _present(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return ts.sum(~ts.isnan(x), axis, keepdims=keepdims)
+
+
+def nanmean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The mean of the values that are not NaN.
+
+    >>> ts.nanmean([1, np.nan, 2])
+    """
+    x = as_array(x, "nanmean")
+    mean = nansum(widened(x), axis, keepdims=keepdims) / _present(x, axis, keepdims)
+    return cast(mean, averaged("nanmean", x, dtype))
+
+
+def _variance(x: Array, axis: Axes, ddof: float, keepdims: bool) -> Array:
+    deviations = ts.where(ts.isnan(x), 0, widened(x) - nanmean(widened(x), axis, keepdims=True))
+    freedom = _present(x, axis, keepdims) - ddof
+    return ts.where(freedom > 0, ts.sum(squared_size(deviations), axis, keepdims=keepdims) / freedom, math.nan)
+
+
+def nanvar(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The variance of the values that are not NaN.
+
+    >>> ts.nanvar([1, np.nan, 5])
+    """
+    x = as_array(x, "nanvar")
+    return cast(_variance(x, axis, ddof, keepdims), real_dtype(averaged("nanvar", x, dtype)))
+
+
+def nanstd(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The standard deviation of the values that are not NaN.
+
+    >>> ts.nanstd([1, np.nan, 5])
+    """
+    x = as_array(x, "nanstd")
+    return cast(ts.sqrt(_variance(x, axis, ddof, keepdims)), real_dtype(averaged("nanstd", x, dtype)))
+
+
+def _extreme(op: str, reduce: Callable[..., Array], x: ArrayLike, loser: float, axis: Axes, keepdims: bool) -> Array:
+    x = as_array(x, op)
+    found = reduce(_without_nan(op, x, loser), axis, keepdims=keepdims)
+    return ts.where(_present(x, axis, keepdims), found, math.nan) if x.dtype.kind == "f" else found
+
+
+def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The greatest value that is not NaN, or NaN if there is none.
+
+    >>> ts.nanmax([1, np.nan, 2])
+    """
+    return _extreme("nanmax", ts.max, x, -math.inf, axis, keepdims)
+
+
+def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The least value that is not NaN, or NaN if there is none.
+
+    >>> ts.nanmin([1, np.nan, 2])
+    """
+    return _extreme("nanmin", ts.min, x, math.inf, axis, keepdims)
+
+
+def isposinf(x: ArrayLike, /) -> Array:
+    """Whether the value is positive infinity.
+
+    >>> ts.isposinf([np.inf, -np.inf])
+    """
+    return ts.isinf(x) & ~ts.signbit(x)
+
+
+def isneginf(x: ArrayLike, /) -> Array:
+    """Whether the value is negative infinity.
+
+    >>> ts.isneginf([np.inf, -np.inf])
+    """
+    return ts.isinf(x) & ts.signbit(x)
+
+
+def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
+    """The array with NaN replaced, and the infinities too, by default with the dtype's extremes.
+
+    >>> ts.nan_to_num([np.nan, np.inf, 1], posinf=9)
+    """
+    x = as_array(x, "nan_to_num")
+    if x.dtype is COMPLEX64:
+        return complexes.by_plane(lambda plane: nan_to_num(plane, nan=nan, posinf=posinf, neginf=neginf), x)
+    if x.dtype.kind != "f":
+        return x.copy()
+    limits = ts.finfo(x)
+    high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    return cast(ts.where(ts.isnan(x), nan, ts.where(isposinf(x), high, ts.where(isneginf(x), low, x))), x.dtype)
+
+
+def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether |a - b| <= atol + rtol |b|. An infinity is close only to itself.
+
+    >>> ts.isclose([1.0, 2.0], 1.000001)
+    """
+    a, b = promote("isclose", a, b)
+    gap = ts.maximum(a, b) - ts.minimum(a, b) if a.dtype.kind in "iu" else widened(a) - widened(b)
+    if a.dtype.kind == "i":  # the gap may have wrapped
+        gap = gap.astype(f"uint{8 * a.itemsize}")
+    close = ((abs(gap) <= atol + rtol * abs(widened(b))) & ts.isfinite(b)) | (a == b)
+    return close | (ts.isnan(a) & ts.isnan(b)) if equal_nan else close
+
+
+def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether `isclose` holds everywhere. The answer is a lazy array, which `if` and `assert` read.
+
+    >>> bool(ts.allclose([1.0, 2.0], [1.0, 2.000001]))
+    """
+    return ts.all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> Array:
+    """Whether shapes and values are the same. The answer is a lazy array, which `if` and `assert` read.
+
+    >>> bool(ts.array_equal([1, 2], [1.0, 2.0]))
+    """
+    a, b = as_array(a, "array_equal"), as_array(b, "array_equal")
+    if a.shape != b.shape:
+        return ts.asarray(False)
+    return ts.all((a == b) | (ts.isnan(a) & ts.isnan(b)) if equal_nan else a == b)
