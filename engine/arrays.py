@@ -271,6 +271,10 @@ class Array:
         """The elements along one axis."""
         return self.reshape(self.size)
 
+    def view(self, dtype: Any) -> Array:
+        """The same bits as another dtype of the same size. Unlike NumPy's, it is a copy."""
+        return twinshade.functions.promotion.reinterpret(self, dtypes.canonical(dtype, "view"))
+
     def sort(self, axis: int = -1, **options: Any) -> None:
         """Sort in place."""
         self._assign(twinshade.sort(self, axis=axis, **options))
@@ -385,7 +389,9 @@ def asarray(obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = Non
     return x.copy() if copy and x is obj else x
 
 
-def array(obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = True, ndmin: int = 0) -> Array:
+def array(
+    obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = True, ndmin: int = 0
+) -> Array:
     """As `asarray`, but a copy by default, with leading axes added until there are `ndmin`.
 
     >>> ts.array([1, 2], ndmin=2)

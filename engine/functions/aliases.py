@@ -1,11 +1,65 @@
 """NumPy's names for what the Array API calls something else, and those of its own that need no change."""
 
-from numpy import bool_, complexfloating, dtype, errstate, floating, inexact, integer, intp, issubdtype, number, signedinteger, unsignedinteger
+from numpy import (
+    bool_,
+    complexfloating,
+    dtype,
+    errstate,
+    floating,
+    inexact,
+    integer,
+    intp,
+    issubdtype,
+    number,
+    signedinteger,
+    unsignedinteger,
+)
 
 from twinshade import arrays
 from twinshade.functions import complexes, elementwise, inspection, logic, statistics, transcendental
 
-__all__ = ['absolute', 'amax', 'amin', 'arccos', 'arccosh', 'arcsin', 'arcsinh', 'arctan', 'arctan2', 'arctanh', 'around', 'asanyarray', 'ascontiguousarray', 'bitwise_not', 'bool_', 'complexfloating', 'conjugate', 'copy', 'degrees', 'dtype', 'errstate', 'fabs', 'floating', 'inexact', 'integer', 'intp', 'invert', 'issubdtype', 'left_shift', 'mod', 'ndarray', 'number', 'power', 'promote_types', 'radians', 'right_shift', 'rint', 'signedinteger', 'true_divide', 'unsignedinteger']
+__all__ = [
+    "absolute",
+    "amax",
+    "amin",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
+    "around",
+    "asanyarray",
+    "ascontiguousarray",
+    "bitwise_not",
+    "bool_",
+    "complexfloating",
+    "conjugate",
+    "copy",
+    "degrees",
+    "dtype",
+    "errstate",
+    "fabs",
+    "floating",
+    "inexact",
+    "integer",
+    "intp",
+    "invert",
+    "issubdtype",
+    "left_shift",
+    "mod",
+    "ndarray",
+    "number",
+    "power",
+    "promote_types",
+    "radians",
+    "right_shift",
+    "rint",
+    "signedinteger",
+    "true_divide",
+    "unsignedinteger",
+]
 
 ndarray = arrays.Array
 asanyarray = ascontiguousarray = arrays.asarray

@@ -6,22 +6,46 @@ from typing import Any
 
 import numpy as np
 
-from twinshade import backends
 from twinshade.arrays import API_VERSIONS, Array, ArrayLike, as_array, asarray
 from twinshade.choice import Choice, choose, current_choice, devices
 from twinshade.functions.promotion import WEAK, common_dtype
-from twinshade.host import to_host
 from twinshade.placement import Device
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT16, FLOAT32, INT32, DType
 from twinshade.shared.errors import ArgumentError, DTypeError
 
-__all__ = ["__array_api_version__", "__array_namespace_info__", "can_cast", "e", "finfo", "from_dlpack", "iinfo", "inf", "iscomplexobj", "isdtype", "nan", "ndim", "newaxis", "pi", "result_type", "shape", "size"]
+__all__ = [
+    "__array_api_version__",
+    "__array_namespace_info__",
+    "can_cast",
+    "e",
+    "finfo",
+    "from_dlpack",
+    "iinfo",
+    "inf",
+    "iscomplexobj",
+    "isdtype",
+    "nan",
+    "ndim",
+    "newaxis",
+    "pi",
+    "result_type",
+    "shape",
+    "size",
+]
 
 __array_api_version__ = API_VERSIONS[-1]
 newaxis = None
 
-_KINDS = {"bool": "b", "signed integer": "i", "unsigned integer": "u", "integral": "iu", "real floating": "f", "complex floating": "c", "numeric": "iufc"}
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
 
 
 def _dtype_of(op: str, given: Any) -> DType:
@@ -33,16 +57,20 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that arrays, dtypes and Python numbers promote to together.
 
     >>> ts.result_type(ts.int8, ts.uint8, 1)
+    dtype('int16')
     """
     if not arrays_and_dtypes:
         raise ArgumentError("result_type: nothing to promote; give at least one array or dtype")
-    return common_dtype([x if type(x) in WEAK else as_array(0, "result_type", _dtype_of("result_type", x)) for x in arrays_and_dtypes])
+    return common_dtype(
+        [x if type(x) in WEAK else as_array(0, "result_type", _dtype_of("result_type", x)) for x in arrays_and_dtypes]
+    )
 
 
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether a dtype, or an array's, holds no value that `to` cannot.
 
     >>> ts.can_cast(ts.int8, ts.int32), ts.can_cast(ts.int32, ts.float32)
+    (True, False)
     """
     return np.can_cast(_dtype_of("can_cast", from_), dtypes.canonical(to, "can_cast"))
 
@@ -51,6 +79,7 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     """Whether a dtype is another, or of a kind such as "integral" or "real floating", or of any in a tuple.
 
     >>> ts.isdtype(ts.uint8, ("bool", "integral"))
+    True
     """
     dtype = dtypes.canonical(dtype, "isdtype")
     if isinstance(kind, tuple):
@@ -79,6 +108,7 @@ def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float dtype, or of an array's. Those of float64 are float32's, which it stands for.
 
     >>> ts.finfo(ts.float16).max
+    65504.0
     """
     dtype = _dtype_of("finfo", type)
     if dtype.kind not in "fc":
@@ -91,6 +121,7 @@ def iinfo(type: Any, /) -> "np.iinfo[Any]":
     """The limits of an integer dtype, or of an array's. Those of int64 are int32's, which it stands for.
 
     >>> ts.iinfo(ts.uint8).max
+    255
     """
     dtype = _dtype_of("iinfo", type)
     if dtype.kind not in "iu":
@@ -102,6 +133,7 @@ def shape(x: ArrayLike, /) -> shapes.Shape:
     """The size of each axis.
 
     >>> ts.shape([[1, 2, 3]])
+    (1, 3)
     """
     return as_array(x, "shape").shape
 
@@ -110,6 +142,7 @@ def ndim(x: ArrayLike, /) -> int:
     """The number of axes.
 
     >>> ts.ndim([[1, 2, 3]])
+    2
     """
     return as_array(x, "ndim").ndim
 
@@ -118,6 +151,7 @@ def size(x: ArrayLike, /, axis: int | None = None) -> int:
     """The number of elements, in all or along one axis.
 
     >>> ts.size([[1, 2, 3]])
+    3
     """
     x = as_array(x, "size")
     return x.size if axis is None else x.shape[shapes.normal_axis("size", axis, x.ndim)]
@@ -127,6 +161,7 @@ def iscomplexobj(x: ArrayLike, /) -> bool:
     """Whether the dtype is complex, whatever the values are.
 
     >>> ts.iscomplexobj([1 + 0j])
+    True
     """
     return as_array(x, "iscomplexobj").dtype is COMPLEX64
 
@@ -135,6 +170,7 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
     """A snapshot of another library's array, taken through host memory.
 
     >>> ts.from_dlpack(np.arange(3))
+    Array([0, 1, 2], dtype=int32)
     """
     if type(x) is Array:
         return asarray(x, device=device, copy=copy)
@@ -170,5 +206,6 @@ def __array_namespace_info__() -> NamespaceInfo:
     """The capabilities, devices and dtypes of this namespace, as the Array API standard has them.
 
     >>> ts.__array_namespace_info__().default_dtypes()["integral"]
+    dtype('int32')
     """
     return NamespaceInfo()

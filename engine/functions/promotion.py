@@ -9,7 +9,7 @@ from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.placement import Device
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, DType
+from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, INT32, DType
 from twinshade.shared.errors import DTypeError
 from twinshade.shared.ops import elementwise as ops
 
@@ -69,3 +69,12 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: Device | N
 @gradient(ops.astype)
 def _astype_gradient(g: Array, y: Array, x: Array, dtype: DType) -> Array:
     return g
+
+
+def reinterpret(x: Array, dtype: DType) -> Array:
+    """The bits of `x` as another dtype."""
+    if x.dtype is dtype:
+        return x.copy()
+    if x.itemsize != dtype.itemsize or FLOAT16 in (x.dtype, dtype):
+        raise DTypeError(f"view: {x.dtype} cannot be read as {dtype}; use a dtype of the same size, other than float16")
+    return apply(ops.reinterpret, x, dtype) if FLOAT32 in (x.dtype, dtype) else cast(x, dtype)

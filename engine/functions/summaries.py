@@ -8,7 +8,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
-from twinshade.functions.statistics import averaged, gathered, restored, sorted_axes, widened
+from twinshade.functions.statistics import averaged, gathered, sorted_axes, widened
 from twinshade.host import to_host
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
@@ -22,6 +22,7 @@ def ptp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """The greatest value less the least, over axes.
 
     >>> ts.ptp([3, 9, 4])
+    Array(6, dtype=int32)
     """
     x = as_array(x, "ptp")
     return ts.max(x, axis, keepdims=keepdims) - ts.min(x, axis, keepdims=keepdims)
@@ -31,6 +32,7 @@ def average(x: ArrayLike, /, axis: Axes = None, weights: ArrayLike = None, *, ke
     """The weighted mean. `weights` has the shape of `x`, or the sizes of `axis`. If they sum to 0, nothing is raised.
 
     >>> ts.average([1, 5], weights=[3, 1])
+    Array(2., dtype=float32)
     """
     if weights is None:
         return ts.mean(x, axis, keepdims=keepdims)
@@ -67,6 +69,7 @@ def quantile(x: ArrayLike, /, q: Any, axis: Axes = None, *, keepdims: bool = Fal
     """The values below which the shares `q` of the data lie, by NumPy's default, linear, method.
 
     >>> ts.quantile([4, 1, 3, 2], [0, 0.5])
+    Array([1. , 2.5], dtype=float32)
     """
     return _quantiles("quantile", x, q, 1, axis, keepdims)
 
@@ -75,6 +78,7 @@ def percentile(x: ArrayLike, /, q: Any, axis: Axes = None, *, keepdims: bool = F
     """As `quantile`, with `q` from 0 to 100.
 
     >>> ts.percentile([4, 1, 3, 2], 25)
+    Array(1.75, dtype=float32)
     """
     return _quantiles("percentile", x, q, 100, axis, keepdims)
 
@@ -83,6 +87,7 @@ def median(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     """The middle value over axes, or the mean of the middle two.
 
     >>> ts.median([4, 1, 3, 2])
+    Array(2.5, dtype=float32)
     """
     return _quantiles("median", x, 0.5, 1, axis, keepdims)
 
@@ -95,10 +100,14 @@ def _variables(op: str, x: ArrayLike, rowvar: bool) -> Array:
     return x.reshape(1, x.size) if x.ndim < 2 else x if rowvar else x.T
 
 
-def cov(x: ArrayLike, /, y: ArrayLike = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Array:
+def cov(
+    x: ArrayLike, /, y: ArrayLike = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
+) -> Array:
     """The covariance matrix of the rows of `x` and `y`, or without `rowvar` of their columns.
 
     >>> ts.cov([0, 1, 2], [4, 2, 0])
+    Array([[ 1., -2.],
+           [-2.,  4.]], dtype=float32)
     """
     rows = ts.concat([_variables("cov", part, rowvar) for part in (x, y) if part is not None])
     rows = rows - ts.mean(rows, 1, keepdims=True)
@@ -111,6 +120,8 @@ def corrcoef(x: ArrayLike, /, y: ArrayLike = None, rowvar: bool = True) -> Array
     """Pearson's correlation coefficients, arranged as `cov` arranges covariances.
 
     >>> ts.corrcoef([0, 1, 2], [4, 2, 0]).round(3)
+    Array([[ 1., -1.],
+           [-1.,  1.]], dtype=float32)
     """
     matrix = cov(x, y, rowvar)
     spread = ts.sqrt((ts.diagonal(matrix) if matrix.ndim else matrix).real)

@@ -12,7 +12,21 @@ from twinshade.functions.statistics import averaged, real_dtype, squared_size, w
 from twinshade.shared.dtypes import COMPLEX64
 from twinshade.shared.shapes import Axes
 
-__all__ = ["allclose", "array_equal", "isclose", "isneginf", "isposinf", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
+__all__ = [
+    "allclose",
+    "array_equal",
+    "isclose",
+    "isneginf",
+    "isposinf",
+    "nan_to_num",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanprod",
+    "nanstd",
+    "nansum",
+    "nanvar",
+]
 
 
 def _without_nan(op: str, x: ArrayLike, neutral: float) -> Array:
@@ -24,6 +38,7 @@ def nansum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: b
     """As `sum`, with NaN counting as 0.
 
     >>> ts.nansum([1, np.nan, 2])
+    Array(3., dtype=float32)
     """
     return ts.sum(_without_nan("nansum", x, 0), axis, dtype, keepdims=keepdims)
 
@@ -32,6 +47,7 @@ def nanprod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: 
     """As `prod`, with NaN counting as 1.
 
     >>> ts.nanprod([3, np.nan, 2])
+    Array(6., dtype=float32)
     """
     return ts.prod(_without_nan("nanprod", x, 1), axis, dtype, keepdims=keepdims)
 
@@ -44,6 +60,7 @@ def nanmean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: 
     """The mean of the values that are not NaN.
 
     >>> ts.nanmean([1, np.nan, 2])
+    Array(1.5, dtype=float32)
     """
     x = as_array(x, "nanmean")
     mean = nansum(widened(x), axis, keepdims=keepdims) / _present(x, axis, keepdims)
@@ -60,6 +77,7 @@ def nanvar(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float
     """The variance of the values that are not NaN.
 
     >>> ts.nanvar([1, np.nan, 5])
+    Array(4., dtype=float32)
     """
     x = as_array(x, "nanvar")
     return cast(_variance(x, axis, ddof, keepdims), real_dtype(averaged("nanvar", x, dtype)))
@@ -69,6 +87,7 @@ def nanstd(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float
     """The standard deviation of the values that are not NaN.
 
     >>> ts.nanstd([1, np.nan, 5])
+    Array(2., dtype=float32)
     """
     x = as_array(x, "nanstd")
     return cast(ts.sqrt(_variance(x, axis, ddof, keepdims)), real_dtype(averaged("nanstd", x, dtype)))
@@ -84,6 +103,7 @@ def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     """The greatest value that is not NaN, or NaN if there is none.
 
     >>> ts.nanmax([1, np.nan, 2])
+    Array(2., dtype=float32)
     """
     return _extreme("nanmax", ts.max, x, -math.inf, axis, keepdims)
 
@@ -92,6 +112,7 @@ def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     """The least value that is not NaN, or NaN if there is none.
 
     >>> ts.nanmin([1, np.nan, 2])
+    Array(1., dtype=float32)
     """
     return _extreme("nanmin", ts.min, x, math.inf, axis, keepdims)
 
@@ -100,6 +121,7 @@ def isposinf(x: ArrayLike, /) -> Array:
     """Whether the value is positive infinity.
 
     >>> ts.isposinf([np.inf, -np.inf])
+    Array([ True, False], dtype=bool)
     """
     return ts.isinf(x) & ~ts.signbit(x)
 
@@ -108,6 +130,7 @@ def isneginf(x: ArrayLike, /) -> Array:
     """Whether the value is negative infinity.
 
     >>> ts.isneginf([np.inf, -np.inf])
+    Array([False,  True], dtype=bool)
     """
     return ts.isinf(x) & ts.signbit(x)
 
@@ -116,6 +139,7 @@ def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None
     """The array with NaN replaced, and the infinities too, by default with the dtype's extremes.
 
     >>> ts.nan_to_num([np.nan, np.inf, 1], posinf=9)
+    Array([0., 9., 1.], dtype=float32)
     """
     x = as_array(x, "nan_to_num")
     if x.dtype is COMPLEX64:
@@ -131,6 +155,7 @@ def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, 
     """Whether |a - b| <= atol + rtol |b|. An infinity is close only to itself.
 
     >>> ts.isclose([1.0, 2.0], 1.000001)
+    Array([ True, False], dtype=bool)
     """
     a, b = promote("isclose", a, b)
     gap = ts.maximum(a, b) - ts.minimum(a, b) if a.dtype.kind in "iu" else widened(a) - widened(b)
@@ -144,6 +169,7 @@ def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8,
     """Whether `isclose` holds everywhere. The answer is a lazy array, which `if` and `assert` read.
 
     >>> bool(ts.allclose([1.0, 2.0], [1.0, 2.000001]))
+    True
     """
     return ts.all(isclose(a, b, rtol, atol, equal_nan))
 
@@ -152,6 +178,7 @@ def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether shapes and values are the same. The answer is a lazy array, which `if` and `assert` read.
 
     >>> bool(ts.array_equal([1, 2], [1.0, 2.0]))
+    True
     """
     a, b = as_array(a, "array_equal"), as_array(b, "array_equal")
     if a.shape != b.shape:

@@ -160,8 +160,7 @@ def sin(x: ArrayLike, /) -> Array:
     return _sin(x)
 
 
-_cos = elementwise("cbrt",
-    "cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
+_cos = elementwise("cbrt", "cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
 
 
 def cos(x: ArrayLike, /) -> Array:
@@ -334,6 +333,7 @@ def cbrt(x: ArrayLike, /) -> Array:
     """The real cube root.
 
     >>> ts.cbrt([-8, 27]).round(3)
+    Array([-2.,  3.], dtype=float32)
     """
     return _cbrt(x)
 
@@ -342,6 +342,7 @@ def sinc(x: ArrayLike, /) -> Array:
     """sin(πx) / πx, which is 1 at 0.
 
     >>> ts.sinc([0, 0.5]).round(3)
+    Array([1.   , 0.637], dtype=float32)
     """
     angle = as_array(x, "sinc") * math.pi
     away = ts.where(angle == 0, 1, angle)

@@ -7,6 +7,7 @@ from twinshade.shared.dtypes import DType
 from twinshade.shared.expr import Expr, Value, wrap
 from twinshade.shared.forms import Input, Map
 from twinshade.shared.op import Op, index_of, op
+from twinshade.shared.simplify import bitcast
 
 
 def pointwise(name: str, function: Callable[..., Value], planewise: bool = False) -> Op:
@@ -27,6 +28,11 @@ def pointwise(name: str, function: Callable[..., Value], planewise: bool = False
 @op
 def astype(x: Input, dtype: DType) -> Map:
     return Map(x.shape, dtype, lambda *index: x[index])
+
+
+@op
+def reinterpret(x: Input, dtype: DType) -> Map:
+    return Map(x.shape, dtype, lambda *index: bitcast(x[index], dtype))
 
 
 @op
