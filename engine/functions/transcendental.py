@@ -160,7 +160,7 @@ def sin(x: ArrayLike, /) -> Array:
     return _sin(x)
 
 
-_cos = elementwise("cbrt", "cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
+_cos = elementwise("cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
 
 
 def cos(x: ArrayLike, /) -> Array:
