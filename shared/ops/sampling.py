@@ -14,6 +14,7 @@ from twinshade.shared.expr import Expr, Index, Value, const
 from twinshade.shared.forms import Input, Map
 from twinshade.shared.op import op
 from twinshade.shared.ops.padding import source_index
+from twinshade.shared.scalar import clamp
 from twinshade.shared.shapes import Shape
 from twinshade.shared.simplify import binary, cast, select, unary
 
@@ -48,7 +49,8 @@ class Sampler(NamedTuple):
             whole = unary("round", c)
         else:
             whole = unary("floor", c + 0.5 if self.width == 1 else c)
-        first = cast(whole, INT32) - (self.width - 1) // 2
+        # Clamping the integer as well tells the compiler its range, without which channels load one by one.
+        first = clamp(cast(whole, INT32), -_MARGIN, n + _MARGIN) - (self.width - 1) // 2
         cells = [first + k for k in range(self.width)]
         if self.width > 2 and self.border in ("symmetric", "reflect"):  # fewer taps reach no further than the edge
             cells = [source_index(i, n, self.border) for i in cells]
