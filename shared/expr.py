@@ -24,7 +24,7 @@ import threading
 import weakref
 import zlib
 from collections.abc import Hashable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -222,14 +222,19 @@ def make(kind: str, dtype: DType, args: Index = (), value: Any = None, span: tup
 
 def const(number: Any, dtype: DType = INT32) -> Expr:
     """A constant of a register dtype. Integers wrap into its range."""
-    if dtype is FLOAT32:
+    if dtype is not FLOAT32:
+        return _integer(bool(number) if dtype is BOOL else int(number), dtype)
+    if number != 0:
         with np.errstate(over="ignore"):
-            return make("const", dtype, (), float(np.float32(number)))
-    if dtype is BOOL:
-        number = bool(number)
-    else:
+            number = np.float32(number)
+    return make("const", dtype, (), float(number))
+
+
+@lru_cache(maxsize=4096)
+def _integer(number: int, dtype: DType) -> Expr:
+    if dtype is not BOOL:
         lo = dtypes.bounds(dtype)[0]
-        number = (int(number) - lo) % 2**32 + lo
+        number = (number - lo) % 2**32 + lo
     return make("const", dtype, (), number, (number, number))
 
 

@@ -6,6 +6,7 @@ rearrange; every other rule first checks that the value cannot have wrapped.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from math import gcd, prod
 
 from twinshade.shared.dtypes import BOOL, INT32
@@ -13,6 +14,7 @@ from twinshade.shared.expr import Expr, Index, const, make
 from twinshade.shared.shapes import ceil_div, strides
 
 Terms = dict[Expr, int]
+_remember = lru_cache(maxsize=4096)  # the lanes of a tile ask the same questions many times
 
 
 def bounded(x: Expr) -> bool:
@@ -31,6 +33,11 @@ def terms_of(x: Expr) -> tuple[Terms, int]:
 
 def linear(parts: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     """The sum of each part times its coefficient."""
+    return _linear(tuple(parts), constant)
+
+
+@_remember
+def _linear(parts: tuple[tuple[Expr, int], ...], constant: int) -> Expr:
     terms: Terms = {}
     for part, scale in parts:
         if part.kind == "const":
@@ -105,6 +112,7 @@ def _factorings(terms: Terms, constant: int, divisor: int) -> Iterator[tuple[int
                 yield g, high, linear(small.items(), constant - lo // g * g)
 
 
+@_remember
 def quotient(x: Expr, divisor: int) -> Expr:
     """x // divisor, for a positive divisor."""
     if divisor == 1:
@@ -127,6 +135,7 @@ def quotient(x: Expr, divisor: int) -> Expr:
     return make("quotient", INT32, (x,), divisor, (x.lo // divisor, x.hi // divisor))
 
 
+@_remember
 def remainder(x: Expr, divisor: int, split: bool = True) -> Expr:
     """x % divisor, for a positive divisor."""
     if divisor == 1:
@@ -148,6 +157,7 @@ def remainder(x: Expr, divisor: int, split: bool = True) -> Expr:
     return make("remainder", INT32, (x,), divisor, (0, divisor - 1))
 
 
+@_remember
 def negative(x: Expr) -> Expr | None:
     """x < 0 as `terms < bound` or its negation, so that equal tests meet. None if `x` may wrap."""
     terms, constant = terms_of(x)
@@ -173,6 +183,11 @@ def ravel(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
 
 def unravel(number: Expr, shape: Sequence[int]) -> Index:
     """The index with a row-major number. A number past the end overflows the first axis longer than 1."""
+    return _unravel(number, tuple(shape))
+
+
+@_remember
+def _unravel(number: Expr, shape: tuple[int, ...]) -> Index:
     index = []
     for axis, (n, stride) in enumerate(zip(shape, strides(shape), strict=True)):
         if n <= 1 or stride == 0:

@@ -20,12 +20,12 @@ Lane = dict[Expr, Expr]  # a value for each of a kernel's variables
 
 def pack_loads(roots: Sequence[Expr]) -> Index:
     def pack(x: Expr) -> Expr:
-        if x.kind != "load" or (lane := x.args[0] % 4).kind != "const":
+        if (lane := x.args[0] % 4).kind != "const":
             return x
         fetch = make("fetch", x.dtype, (x.args[0] // 4,), x.value)
         return make("lane", x.dtype, (fetch,), lane.value, (x.lo, x.hi))
 
-    return rewrite.transform(roots, pack)
+    return rewrite.swap_loads(roots, pack)
 
 
 def lane_at(kernel: Kernel, index: Sequence[Expr]) -> Lane:

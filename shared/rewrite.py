@@ -131,10 +131,13 @@ def expand(roots: Sequence[Expr], replacements: Bindings) -> Index:
     return tuple(done[root] for root in roots)
 
 
-def transform(roots: Sequence[Expr], change: Callable[[Expr], Expr]) -> Index:
-    """`roots` with `change` applied once to every expression, children first."""
+def swap_loads(roots: Sequence[Expr], swap: Callable[[Expr], Expr]) -> Index:
+    """`roots` with each load swapped for an expression of the same range, which leaves nothing to simplify."""
     done: dict[Expr, Expr] = {}
-    for x in walk(roots):
-        same = all(done[arg] is arg for arg in x.args)
-        done[x] = change(x if same else rebuild(x, [done[arg] for arg in x.args]))
+    for x in walk(roots, lambda x: x.args if x.data else ()):
+        new = x
+        if x.data and x.args:
+            args = tuple([done[arg] for arg in x.args])
+            new = make(x.kind, x.dtype, args, x.value, None if x.kind == "loop" else (x.lo, x.hi))
+        done[x] = swap(new) if x.kind == "load" else new
     return tuple(done[root] for root in roots)
