@@ -24,6 +24,15 @@ from twinshade.nn.convolution import conv, conv1d, conv2d, conv3d, conv_transpos
 from twinshade.nn.depth import depth_to_space, space_to_depth
 from twinshade.nn.dot_product import attention
 from twinshade.nn.encodings import embedding, one_hot
+from twinshade.nn.losses import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    dropout,
+    huber_loss,
+    l1_loss,
+    mse_loss,
+    nll_loss,
+)
 from twinshade.nn.normalization import (
     batch_norm,
     group_norm,
@@ -41,15 +50,18 @@ __all__ = [
     "avg_pool",
     "batch_norm",
     "batch_to_space_nd",
+    "binary_cross_entropy_with_logits",
     "celu",
     "conv",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose",
+    "cross_entropy",
     "depth_to_space",
     "depthwise_conv",
     "dilation",
+    "dropout",
     "elu",
     "embedding",
     "fold",
@@ -58,7 +70,9 @@ __all__ = [
     "group_norm",
     "hard_sigmoid",
     "hard_swish",
+    "huber_loss",
     "instance_norm",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "local_response_norm",
@@ -67,6 +81,8 @@ __all__ = [
     "max_pool",
     "max_pool_indices",
     "mish",
+    "mse_loss",
+    "nll_loss",
     "one_hot",
     "prelu",
     "relu",
