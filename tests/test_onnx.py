@@ -321,7 +321,7 @@ def test_unsound_graphs_are_refused(load, body, functions, error, message):
 
 def test_an_opset_that_is_too_old_says_how_to_convert(load):
     with pytest.raises(ts.UnsupportedModelError, match="version_converter"):
-        load(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }", opset=6))
+        load(parse("g (float[2] x) => (float[2] y) { y = Add <broadcast = 1> (x, x) }", opset=6))
 
 
 def test_an_ordinary_model_loads_without_the_slow_onnx_package(tmp_path):

@@ -11,7 +11,7 @@ from twinshade.importers.program import Program
 from twinshade.importers.registry import refuse_unsupported
 from twinshade.shared.errors import ModelError, UnsupportedModelError
 
-OLDEST_OPSET = 7  # before it, arithmetic did not broadcast as NumPy's does
+OLDEST_OPSET = 7  # in older files, only the nodes that still mean the same will load
 
 
 def read(files: Files) -> Program:
@@ -19,14 +19,14 @@ def read(files: Files) -> Program:
     opsets = opsets_of(model)
     if not opsets:
         raise ModelError("the file names no opset; it is truncated, or is not an ONNX model")
-    if opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
-        raise UnsupportedModelError(
-            f"the model uses opset {opsets['']}; raise it to {OLDEST_OPSET} or later with onnx.version_converter"
-        )
     reader = Reader(files, model.functions)
     reader.note_types(tensor for tensor, _ in initializers)
     weights = {tensor.name: read_tensor(tensor, files, raw) for tensor, raw in initializers}
     program = reader.graph(model.graph, Scope(opsets, {}, 0), weights)
+    if reader.unsupported and opsets.get("", OLDEST_OPSET) < OLDEST_OPSET:
+        raise UnsupportedModelError(
+            f"the model uses opset {opsets['']}; raise it to {OLDEST_OPSET} or later with onnx.version_converter"
+        )
     refuse_unsupported(reader.unsupported)
     return program
 

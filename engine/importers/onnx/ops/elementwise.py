@@ -176,7 +176,7 @@ def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
     return ts.nn.leaky_relu(x, alpha)
 
 
-@lowers("PRelu")
+@lowers("PRelu", since=7)
 def prelu(x: Array, slope: Array) -> Array:
     return ts.nn.prelu(x, slope)
 

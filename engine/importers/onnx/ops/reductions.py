@@ -33,6 +33,7 @@ def _mean(xp: Any, x: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
 
 
 def _log_sum_exp(xp: Any, x: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    x = widened(x)
     peak = _extreme("max", xp, x, axis, True)
     peak = xp.where(xp.isfinite(peak), peak, 0)
     result = xp.log(xp.sum(xp.exp(x - peak), axis=axis, keepdims=True)) + peak
