@@ -85,7 +85,7 @@ def _pad_gradient(g: Array, y: Array, x: Array, fill: Array, widths: Widths, mod
                 ts.concat([slice_axis(whole, axis, 0, before), slice_axis(whole, axis, before + n)], axis=axis)
                 for whole in (sources, g)
             )
-            g = ts.scatter_along(slice_axis(g, axis, before, before + n), places, borders, axis, "add")
+            g = ts.scatter_along_axis(slice_axis(g, axis, before, before + n), places, borders, axis, "add")
     return g
 
 

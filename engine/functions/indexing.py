@@ -1,0 +1,146 @@
+"""NumPy's square brackets.
+
+A key is taken in two steps. Its slices, integers and new axes select a box, in which the axes meant for
+arrays stay whole. Those axes are then brought together, and gathered from or scattered to as one.
+"""
+
+import operator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike
+from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
+from twinshade.functions.scattering import as_values, scatter_block
+from twinshade.functions.shaping import moveaxis, reshape, stretch, with_rank
+from twinshade.functions.slicing import read_box, write_box
+from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, ShapeError, TraceError
+
+_OP = "index"
+
+
+def _entry(item: Any) -> Any:
+    """One part of a key as None, Ellipsis, a slice, an int or an array."""
+    if item is None or item is ... or isinstance(item, slice) or type(item) is Array:
+        return item
+    if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_) and not hasattr(item, "__len__"):
+        return operator.index(item)
+    try:
+        return host_indices(_OP, item)
+    except (DTypeError, ShapeError):
+        raise IndexingError(
+            f"{_OP}: cannot index with {item!r}; use integers, slices, ..., None, or arrays of integers or bools"
+        ) from None
+
+
+def _is_array(entry: Any) -> bool:
+    return isinstance(entry, Array | np.ndarray)
+
+
+def _is_mask(entry: Any) -> bool:
+    return _is_array(entry) and entry.dtype.kind == "b"
+
+
+def _axes_used(entry: Any) -> int:
+    return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not ...)
+
+
+def _span(entry: slice, n: int) -> range:
+    try:
+        return range(n)[entry]
+    except TraceError:
+        raise
+    except TypeError:
+        raise DTypeError(f"{_OP}: the parts of {entry} must be integers or None") from None
+    except ValueError:
+        raise ArgumentError(f"{_OP}: the step of {entry} must not be 0") from None
+
+
+class _Selection:
+    """What a key selects in an array.
+
+    `box` is the array's part within `spans`, with the axes for `arrays` at `start` to `stop`.
+    """
+
+    def __init__(self, x: Array, key: Any) -> None:
+        entries = [_entry(item) for item in (key if isinstance(key, tuple) else (key,))]
+        spare, ellipses = x.ndim - sum(map(_axes_used, entries)), sum(entry is ... for entry in entries)
+        if spare < 0 or ellipses > 1:
+            raise IndexingError(
+                f"{_OP}: too many indices for shape {x.shape}; give at most {x.ndim}, and one ... at most"
+            )
+        self.spans: list[range] = []
+        self.arrays: list[Any] = []
+        self._shape: list[int] = []  # of the box, before its axes move
+        self._axes: list[int] = []
+        for entry in entries if ellipses else [*entries, ...]:
+            count = spare if entry is ... else _axes_used(entry)
+            self._add(entry, x.shape[len(self.spans) : len(self.spans) + count])
+        # The arrays' axes stay where they are if no other part of the key is between them, and else go first.
+        places = [place for place, entry in enumerate(entries) if _is_array(entry) or type(entry) is int]
+        self.start = self._axes[0] if self.arrays and places[-1] - places[0] < len(places) else 0
+        self.stop = self.start + len(self._axes)
+        self.box = moveaxis(reshape(read_box(x, self.spans), self._shape), self._axes, range(self.start, self.stop))
+
+    def _add(self, entry: Any, sizes: tuple[int, ...]) -> None:
+        if type(entry) is int:
+            check_index(_OP, entry, sizes[0])
+            self.spans.append(range(entry % sizes[0], entry % sizes[0] + 1))
+        elif isinstance(entry, slice):
+            self.spans.append(_span(entry, sizes[0]))
+            self._shape.append(len(self.spans[-1]))
+        elif _is_array(entry):
+            if _is_mask(entry) and any(n not in (0, m) for n, m in zip(entry.shape, sizes, strict=True)):
+                raise IndexingError(f"{_OP}: a mask of shape {entry.shape} must match the axes it covers, {sizes}")
+            self.spans += map(range, entry.shape if _is_mask(entry) else sizes)
+            self.arrays.append(entry)
+            self._axes.append(len(self._shape))
+            self._shape.append(entry.size if _is_mask(entry) else prod(sizes))
+        else:
+            self.spans += map(range, sizes)
+            self._shape += [1] if entry is None else sizes
+
+    def places(self, outside: str) -> Array:
+        indices = [
+            (ts if type(entry) is Array else np).flatnonzero(entry) if _is_mask(entry) else entry
+            for entry in self.arrays
+        ]
+        return locate(_OP, indices, self.box.shape[self.start : self.stop], outside)
+
+    def write(self, x: Array, box: Array) -> Array:
+        """`x` with new values for the box."""
+        restored = moveaxis(box, range(self.start, self.stop), self._axes)
+        return write_box(x, self.spans, reshape(restored, [len(span) for span in self.spans]))
+
+
+def getitem(x: Array, key: Any) -> Array:
+    """`x[key]`."""
+    chosen = _Selection(x, key)
+    if not chosen.arrays:
+        return chosen.box
+    return gather_block(_OP, chosen.box, chosen.places("clamp"), chosen.start, chosen.stop)
+
+
+def _fitted(values: Array, rank: int) -> Array:
+    """Values of at least a rank, and of no more if their extra leading axes have size 1."""
+    extra = max(values.ndim - rank, 0)
+    return with_rank(reshape(values, values.shape[extra:]) if prod(values.shape[:extra]) == 1 else values, rank)
+
+
+def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
+    """What `x` becomes by `x[key] = value`."""
+    op = "assignment"
+    chosen, values = _Selection(x, key), as_values(op, value, x)
+    box, start, stop = chosen.box, chosen.start, chosen.stop
+    if not chosen.arrays:
+        return chosen.write(x, stretch(op, _fitted(values, box.ndim), box.shape))
+    mask, *others = chosen.arrays
+    if _is_mask(mask) and not others and (even := _fitted(values, box.ndim)).shape[start] == 1:
+        # Every chosen place gets the same, so their number does not matter and nothing is read back.
+        condition = reshape(mask, (mask.size,) + (1,) * (box.ndim - stop))
+        return chosen.write(x, ts.where(condition, stretch(op, even, box.shape), box))
+    places = chosen.places("drop")
+    values = _fitted(values, box.ndim - (stop - start) + places.ndim)
+    return chosen.write(x, scatter_block(op, box, places, values, start, stop, "set"))

@@ -1,0 +1,194 @@
+"""Finding and counting values. Where the data decides a result's size, one number is read back."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.gathering import as_indices
+from twinshade.functions.promotion import cast, promote
+from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
+from twinshade.shared import shapes
+from twinshade.shared.dtypes import BOOL
+from twinshade.shared.errors import ArgumentError, ShapeError
+
+__all__ = [
+    "argwhere",
+    "bincount",
+    "flatnonzero",
+    "isin",
+    "nonzero",
+    "unique",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+]
+
+_FEW = 32  # values; comparing with each of these is quicker than sorting them
+
+
+class UniqueAll(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCounts(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverse(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def flatnonzero(x: ArrayLike, /) -> Array:
+    """The indices of the flattened array's elements that are not zero. Their number is read back.
+
+    >>> np.asarray(ts.flatnonzero([[0, 5], [7, 0]]))
+    array([1, 2], dtype=int32)
+    """
+    seen = ts.cumsum(cast(as_array(x, "flatnonzero"), BOOL))
+    ts.compute(seen)
+    return ts.searchsorted(seen, ts.arange(int(seen[-1]) if seen.size else 0), side="right")
+
+
+def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are not zero. Their number is read back.
+
+    >>> [np.asarray(i).tolist() for i in ts.nonzero([[0, 5], [7, 0]])]
+    [[0, 1], [1, 0]]
+    """
+    x = as_array(x, "nonzero")
+    if not x.ndim:
+        raise ShapeError("nonzero: an array of shape () has no indices; use atleast_1d first")
+    found = flatnonzero(x)
+    if x.ndim == 1:
+        return (found,)
+    return tuple(found // stride % n for n, stride in zip(x.shape, shapes.strides(x.shape), strict=True))
+
+
+def argwhere(x: ArrayLike, /) -> Array:
+    """A row of indices for each element that is not zero. Their number is read back.
+
+    >>> np.asarray(ts.argwhere([[0, 5], [0, 0]])).tolist()
+    [[0, 1]]
+    """
+    return ts.stack(nonzero(ts.expand_dims(as_array(x, "argwhere"))), axis=1)[:, 1:]
+
+
+def _unique(op: str, x: ArrayLike, axis: int | None = None, equal_nan: bool = False) -> UniqueAll:
+    given = as_array(x, op)
+    x, along = flat_or_along(op, given, axis)
+    slices = moveaxis(x, along, 0)
+    rows = reshape(slices, (slices.shape[0], prod(slices.shape[1:])))
+    order = ts.lexsort(ts.unstack(rows, axis=1)[::-1]) if rows.size else ts.arange(rows.shape[0])
+    ordered = rows[order]
+    differs = ordered[1:] != ordered[:-1]
+    if equal_nan and x.dtype.kind in "fc":
+        differs &= ~(ts.isnan(ordered[1:]) & ts.isnan(ordered[:-1]))
+    is_first = ts.pad(ts.any(differs, axis=1), (min(order.size, 1), 0), constant_values=True)
+    ts.compute(order, is_first)
+    starts = flatnonzero(is_first)
+    indices, inverse = order[starts], (ts.cumsum(is_first) - 1)[ts.argsort(order)]
+    inverse = reshape(inverse, given.shape) if axis is None else inverse
+    return UniqueAll(ts.take(x, indices, axis=along), indices, inverse, ts.diff(starts, append=order.size))
+
+
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements, or slices along an axis, in order, with the other parts of `unique_all` as asked.
+
+    >>> np.asarray(ts.unique([3, 1, 3]))
+    array([1, 3], dtype=int32)
+    """
+    values, *others = _unique("unique", x, axis, equal_nan)
+    asked = [part for part, wanted in zip(others, (return_index, return_inverse, return_counts), strict=True) if wanted]
+    return (values, *asked) if asked else values
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAll:
+    """The distinct `values` in order, their first `indices`, the `inverse_indices` that rebuild `x`, and `counts`.
+
+    Each NaN is distinct. The number of values is read back.
+
+    >>> [np.asarray(part).tolist() for part in ts.unique_all([3, 1, 3])]
+    [[1, 3], [1, 0], [1, 0, 1], [1, 2]]
+    """
+    return _unique("unique_all", x)
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCounts:
+    """The `values` and `counts` of `unique_all`.
+
+    >>> np.asarray(ts.unique_counts([3, 1, 3]).counts)
+    array([1, 2], dtype=int32)
+    """
+    found = _unique("unique_counts", x)
+    return UniqueCounts(found.values, found.counts)
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverse:
+    """The `values` and `inverse_indices` of `unique_all`.
+
+    >>> np.asarray(ts.unique_inverse([3, 1, 3]).inverse_indices)
+    array([1, 0, 1], dtype=int32)
+    """
+    found = _unique("unique_inverse", x)
+    return UniqueInverse(found.values, found.inverse_indices)
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    """The `values` of `unique_all`.
+
+    >>> np.asarray(ts.unique_values([3, 1, 3]))
+    array([1, 3], dtype=int32)
+    """
+    return _unique("unique_values", x).values
+
+
+def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False) -> Array:
+    """Whether each element of `x1` is anywhere in `x2`. `assume_unique` has no effect.
+
+    >>> np.asarray(ts.isin([1, 2, 3], [3, 1])).tolist()
+    [True, False, True]
+    """
+    x, members = promote("isin", x1, x2)
+    if members.size <= _FEW or x.dtype.kind == "c":
+        found = ts.any(ts.expand_dims(x, -1) == ravel(members), axis=-1)
+    else:
+        ordered = ts.sort(members, axis=None)
+        found = ts.take(ordered, ts.searchsorted(ordered, x)) == x
+    return ~found if invert else found
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None) -> Array:
+    """How often each integer from 0 up occurs in a vector, or the sum of its weights.
+
+    The extremes are read back, unless `length` fixes the number of bins; then values outside them are dropped.
+
+    >>> np.asarray(ts.bincount([1, 3, 1]))
+    array([0, 2, 0, 1], dtype=int32)
+    """
+    op = "bincount"
+    x = as_indices(op, ts.astype(x, ts.int32) if getattr(x, "dtype", None) == BOOL else x)
+    amounts = ts.ones(x.shape, dtype=ts.int32) if weights is None else promote(op, weights, inexact=True)[0]
+    if x.ndim != 1 or amounts.shape != x.shape:
+        raise ShapeError(f"{op}: needs a vector and one weight for each element, not {x.shape} and {amounts.shape}")
+    if length is None:
+        least, greatest = (int(ts.min(x)), int(ts.max(x))) if x.size else (0, -1)
+        if least < 0:
+            raise ArgumentError(f"{op}: found the value {least}; values must be 0 or more, unless length is given")
+        length = max(greatest + 1, shapes.integer(op, "minlength", minlength, least=0))
+    return ts.segment_sum(amounts, x, shapes.integer(op, "length", length, least=0))
