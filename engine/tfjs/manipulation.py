@@ -110,11 +110,11 @@ def mirror_pad(x: Array, *, paddings: Pairs, mode: Literal["reflect", "symmetric
 
 
 def space_to_batch(x: Array, *, block_shape: list[int], paddings: Pairs) -> Array:
-    return ts.space_to_batch_nd(x, block_shape, paddings)
+    return ts.nn.space_to_batch_nd(x, block_shape, paddings)
 
 
 def batch_to_space(x: Array, *, block_shape: list[int], crops: Pairs) -> Array:
-    return ts.batch_to_space_nd(x, block_shape, crops)
+    return ts.nn.batch_to_space_nd(x, block_shape, crops)
 
 
 def depth_to_space(x: Array, *, block_size: int, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Array:

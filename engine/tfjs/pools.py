@@ -1,8 +1,8 @@
 """Pools and morphological dilation, with their gradients. A maximum skips NaN."""
 
 from functools import partial
-from math import prod
-from typing import Unpack
+from math import nan, prod
+from typing import Any, Unpack
 
 import twinshade as ts
 from twinshade.arrays import Array
@@ -12,7 +12,16 @@ from twinshade.tfjs.windows import Window, slide
 
 
 def avg_pool(rank: int, x: Array, *, filter_size: Integers, **window: Unpack[Window]) -> Array:
-    return slide(partial(ts.nn.avg_pool, size=filter_size), rank, x, filter_size, window)
+    """A window wholly in padding gives NaN in an image, and 0 in a volume."""
+
+    def means(images: Array, **options: Any) -> Array:
+        y = ts.nn.avg_pool(images, filter_size, **options)
+        if rank == 3 or isinstance(window["pad"], str):
+            return y
+        cells = ts.nn.sum_pool(ts.ones((1, *images.shape[1:-1], 1)), filter_size, **options)
+        return ts.where(cells > 0, y, nan)
+
+    return slide(means, rank, x, filter_size, window)
 
 
 def max_pool(rank: int, x: Array, *, filter_size: Integers, **window: Unpack[Window]) -> Array:
@@ -24,7 +33,7 @@ def max_pool_with_argmax(
 ) -> tuple[Array, Array]:
     """An index counts the elements of one image, or of the batch, with the channels last."""
 
-    def indices(images: Array, **options: object) -> Array:
+    def indices(images: Array, **options: Any) -> Array:
         batch, channels = images.shape[0], images.shape[-1]
         cells = ts.nn.max_pool_indices(images, filter_size, skip_nan=True, **options)
         found = cells * channels + ts.arange(channels)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NotRequired, TypedDict
 
 from twinshade.arrays import Array
-from twinshade.nn.arguments import Padding, from_channels_last, to_channels_last
+from twinshade.nn.arguments import from_channels_last, to_channels_last
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.shapes import Shape
@@ -20,7 +20,7 @@ _ROUNDINGS: dict[str, Callable[[float], int]] = {
 
 
 class Window(TypedDict):
-    """`pad` as pairs has one for every axis, in the order of `data_format`."""
+    """`pad` as pairs has one for every axis, in the order of `data_format`; only the spatial ones count."""
 
     strides: Integers
     pad: Literal["same", "valid"] | int | Pairs
@@ -34,35 +34,35 @@ def is_channels_first(window: Window) -> bool:
 
 
 def slide(layer: Callable[..., Array], rank: int, x: Array, size: Integers | Shape, window: Window) -> Array:
-    """A channels-last `layer(x, strides=, padding=, dilations=)` over `rank` spatial axes, in `x`'s own format."""
+    """A channels-last `layer(x, strides=, padding=, dilations=)` over `rank` spatial axes, in `x`'s own format.
+
+    Where no window fits, the result is empty.
+    """
     check_rank(rank + 2, x=x)
     x = to_channels_last("window", x, is_channels_first(window))
     sizes, strides, dilations = (
         shapes.integers("window", name, value, rank, least=1)
         for name, value in (("size", size), ("strides", window["strides"]), ("dilations", window.get("dilations", 1)))
     )
-    spans = tuple((n - 1) * dilation + 1 for n, dilation in zip(sizes, dilations, strict=True))
-    y = layer(x, strides=strides, padding=_padding(window, x.shape[1:-1], spans, strides), dilations=dilations)
-    return from_channels_last(y, is_channels_first(window))
+    mode = window.get("dim_rounding_mode")
+    if mode is not None and isinstance(window["pad"], str):
+        raise ArgumentError(f"dimRoundingMode {mode!r} needs numbers for pad, not {window['pad']!r}")
+    padding, kept = [], [slice(None)]
+    for axis, (before, after) in enumerate([] if window["pad"] == "same" else _pairs(window, rank)):
+        room = before + x.shape[axis + 1] + after - (sizes[axis] - 1) * dilations[axis] - 1
+        steps = _ROUNDINGS[mode or "floor"](room / strides[axis])
+        # The last window gets the padding that it lacks. If there should be none at all, it is then dropped.
+        padding.append((before, after + max(max(steps, 0) * strides[axis] - room, 0)))
+        kept.append(slice(0 if steps < 0 else None))
+    y = layer(x, strides=strides, padding=padding or "same", dilations=dilations)
+    return from_channels_last(y[tuple(kept)], is_channels_first(window))
 
 
-def _padding(window: Window, space: Shape, spans: Shape, strides: Shape) -> Padding:
-    """Where the number of windows is rounded up, the last one gets the padding that it lacks."""
-    pad, mode = window["pad"], window.get("dim_rounding_mode")
-    if isinstance(pad, str):
-        if mode is not None:
-            raise ArgumentError(f"dimRoundingMode {mode!r} needs numbers for pad, not {pad!r}")
-        return pad
-    pairs = [[pad, pad]] * len(space) if isinstance(pad, int) else _spatial_pairs(pad, len(space), window)
-    padding = []
-    for n, span, stride, (before, after) in zip(space, spans, strides, pairs, strict=True):
-        room = before + n + after - span
-        padding.append((before, after + max(_ROUNDINGS[mode or "floor"](room / stride) * stride - room, 0)))
-    return padding
-
-
-def _spatial_pairs(pad: Pairs, rank: int, window: Window) -> Pairs:
-    first = 2 if is_channels_first(window) else 1
-    if [len(pair) for pair in pad] != [2] * (rank + 2) or pad[:first] + pad[first + rank :] != [[0, 0]] * 2:
-        raise ArgumentError(f"pad is {pad}; give {rank + 2} pairs, with [0, 0] for the batch and the channels")
-    return pad[first : first + rank]
+def _pairs(window: Window, rank: int) -> Pairs:
+    """The padding before and after each spatial axis, unless it is "same"."""
+    pad = window["pad"]
+    if not isinstance(pad, list):
+        return [[pad if isinstance(pad, int) else 0] * 2] * rank
+    if [len(pair) for pair in pad] != [2] * (rank + 2):
+        raise ArgumentError(f"pad is {pad}; give {rank + 2} pairs, those of the batch and the channels among them")
+    return pad[2:] if is_channels_first(window) else pad[1:-1]
