@@ -17,6 +17,7 @@ from twinshade.nn.arguments import (
 )
 from twinshade.ops import apply
 from twinshade.shared import shapes
+from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import sampling as ops
 from twinshade.shared.ops.sampling import Sampler
@@ -78,7 +79,7 @@ def crop_and_resize(
     name = "crop_and_resize"
     sampler = Sampler(shapes.option(name, "interpolation", interpolation, ("bilinear", "nearest")), "edge")
     images, fill = source(name, images, fill_value, sampler, rank=2)
-    boxes, owners = widened(name, boxes)[0], cast(integer_array(name, "box_indices", box_indices), ts.int32)
+    boxes, owners = widened(name, boxes)[0], cast(integer_array(name, "box_indices", box_indices), INT32)
     if owners.ndim != 1 or boxes.shape != (owners.size, 4):
         raise ShapeError(f"{name}: boxes {boxes.shape} and box_indices {owners.shape} do not fit; give (n, 4) and (n,)")
     height, width = shapes.integers(name, "size", size, 2, least=1)

@@ -35,7 +35,7 @@ def relu6(x: ArrayLike) -> Array:
     >>> ts.nn.relu6([-1.0, 2.0, 9.0]).tolist()
     [0.0, 2.0, 6.0]
     """
-    return _held(*real("relu6", x), 6)
+    return _held(real("relu6", x)[0], 6)
 
 
 def _held(x: Array, most: int) -> Array:

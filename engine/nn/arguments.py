@@ -7,7 +7,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import FLOAT32, DType
+from twinshade.shared.dtypes import FLOAT32, INT32, DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.ops.windows import Slide, Window
 from twinshade.shared.shapes import Shape, ceil_div
@@ -34,7 +34,7 @@ def integer_array(op: str, name: str, value: ArrayLike) -> Array:
     x = as_array(value, op)
     if x.dtype.kind not in "iu" and x.size:
         raise DTypeError(f"{op}: {name} must be integers, not {x.dtype}; convert them with astype(ts.int32)")
-    return x if x.dtype.kind in "iu" else cast(x, ts.int32)
+    return x if x.dtype.kind in "iu" else cast(x, INT32)
 
 
 def per_channel(op: str, name: str, value: ArrayLike, shape: Shape, axis: int) -> Array:

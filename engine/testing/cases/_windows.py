@@ -15,7 +15,7 @@ def patches(
     """(batch, *places, taps, channels)."""
     padded = np.pad(x, [(0, 0), *padding, (0, 0)], constant_values=fill)
     spans = [(n - 1) * dilation + 1 for n in size]
-    views = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(1, x.ndim - 1)))  # type: ignore[call-overload]
+    views = np.lib.stride_tricks.sliding_window_view(padded, spans, tuple(range(1, x.ndim - 1)))
     every = slice(None)
     taken = views[every, *(slice(None, None, s) for s in strides), every, *[slice(None, None, dilation)] * len(size)]
     return taken.reshape(*taken.shape[: x.ndim], int(np.prod(size))).swapaxes(-1, -2)
