@@ -5,11 +5,12 @@ since our framebuffers have no such attachments.
 """
 
 import ctypes
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import c_int, c_ssize_t, c_ubyte, c_uint, c_void_p
+from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 _SIGNATURES = {  # the result, then the arguments
     "GetError": (c_uint,),
@@ -73,7 +74,7 @@ class State:
     """The state of the context whose functions `address_of` finds. That context must be current."""
 
     def __init__(self, address_of: Callable[[str], int]) -> None:
-        prototype = ctypes.WINFUNCTYPE if sys.platform == "win32" else ctypes.CFUNCTYPE
+        prototype: Any = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
         functions = {name: prototype(*types)(address_of(f"gl{name}")) for name, types in _SIGNATURES.items()}
         self._gl = SimpleNamespace(**functions)
         self._answer = (c_int * 4)()
@@ -106,7 +107,7 @@ class State:
         for query, name, first, needed in _SETTINGS.values():
             setter, value = getattr(self._gl, name), self._get(query)[0]
             if value != needed:
-                undo.callback(setter, *first, value)
+                undo.callback(partial(setter, *first, value))
                 if needed is not None:
                     setter(*first, needed)
 
