@@ -11,6 +11,7 @@ from twinshade.importers.onnx.lowering import Ints, lowers
 from twinshade.importers.onnx.ops.indexing import scatter
 from twinshade.importers.onnx.ops.movement import along
 from twinshade.importers.onnx.ops.reductions import widened
+from twinshade.shared.errors import UnsupportedModelError
 from twinshade.shared.shapes import strides as strides_of
 
 _PADDINGS = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
@@ -86,6 +87,9 @@ def max_pool(x: Array, *, storage_order: int = 0, outputs: Sequence[str], **wind
 
 @lowers("AveragePool", **WINDOW)
 def average_pool(x: Array, *, count_include_pad: int = 0, **window: Any) -> Array:
+    if count_include_pad and window.get("ceil_mode") and max(window.get("dilations", [1])) > 1:
+        # ONNX's own test counts the cells by which the last window overhangs, and ONNX Runtime does not.
+        raise UnsupportedModelError("dilations with both ceil_mode and count_include_pad have no agreed meaning")
     return ts.nn.avg_pool(x, count_include_pad=bool(count_include_pad), **_pooling(**window))
 
 
