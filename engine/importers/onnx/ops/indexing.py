@@ -1,7 +1,6 @@
 """Ops that read or write at positions that are data, and those that find such positions."""
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
@@ -9,23 +8,10 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Number, Tensor, lowers, namespace, placed
 from twinshade.importers.onnx.ops.movement import along
-from twinshade.importers.program import Value, is_known
-from twinshade.shared.errors import IndexingError
+from twinshade.importers.program import Value
 from twinshade.shared.shapes import normal_axis
 
-_REDUCTIONS = ("none", "add", "mul", "max", "min", "mean")
-
-
-def _from_start(indices: Array, length: int) -> Array:
-    return ts.where(indices < 0, indices + length, indices)
-
-
-def _row_numbers(indices: Sequence[Array], shape: Sequence[int]) -> Array:
-    """Indices into leading axes of these sizes, as indices into their product."""
-    number = _from_start(indices[0], shape[0])
-    for index, length in zip(indices[1:], shape[1:], strict=True):
-        number = number * length + _from_start(index, length)
-    return number
+_MODES = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min", "mean": "add"}
 
 
 def _positions(shape: Sequence[int], axis: int) -> Array:
@@ -35,10 +21,9 @@ def _positions(shape: Sequence[int], axis: int) -> Array:
 @lowers("Gather")
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Tensor:
     axis = normal_axis("Gather", axis, x.ndim)
-    if is_known(indices) and indices.size and not -x.shape[axis] <= indices.min() <= indices.max() < x.shape[axis]:
-        raise IndexingError(f"indices from {indices.min()} to {indices.max()} do not fit axis {axis} of {x.shape}")
     xp = namespace(x, indices, shape=x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
-    return xp.take(placed(xp, x), placed(xp, indices), axis=axis)
+    # Known indices stay on the host, where their range is checked.
+    return xp.take(placed(xp, x), indices if namespace(indices) is np else placed(xp, indices), axis=axis)
 
 
 @lowers("GatherElements")
@@ -50,35 +35,26 @@ def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 
 @lowers("GatherND")
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
-    index = [*(_positions(indices.shape[:-1], axis) for axis in range(batch_dims)), *ts.unstack(indices, axis=-1)]
-    rows = x.reshape((prod(x.shape[: len(index)]), *x.shape[len(index) :]))
-    return ts.take(rows, _row_numbers(index, x.shape[: len(index)]), axis=0)
+    return ts.gather_nd(x, indices, batch_dims)
 
 
-def scatter(x: Array, index: Sequence[Array], updates: Array, reduction: str = "none") -> Array:
-    """`x` with `updates` at the indices of its leading axes."""
-    leading, row = x.shape[: len(index)], x.shape[len(index) :]
-    numbers = _row_numbers(index, leading).reshape(-1)
-    rows, updates = x.reshape((prod(leading), *row)), updates.reshape((numbers.size, *row))
-    mode = {"none": "set", "mul": "multiply", "mean": "add"}.get(reduction, reduction)
-    if reduction != "mean":
-        return ts.scatter(rows, numbers, updates, mode=mode).reshape(x.shape)
-    wide = np.float32 if x.dtype.kind == "f" else np.uint32 if x.dtype == np.uint32 else np.int32
-    total = ts.scatter(ts.astype(rows, wide), numbers, ts.astype(updates, wide), mode=mode)
-    count = along(1 + ts.bincount(numbers, length=len(rows)), 0, rows.ndim).astype(wide)
-    return ts.astype(total / count if x.dtype.kind == "f" else total // count, x.dtype).reshape(x.shape)
-
-
-@lowers("ScatterElements", "Scatter", reduction=_REDUCTIONS)
-def scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none") -> Array:
-    index = [_positions(indices.shape, other) for other in range(x.ndim)]
-    index[axis] = indices
-    return scatter(x, index, updates, reduction)
-
-
-@lowers("ScatterND", reduction=_REDUCTIONS)
+@lowers("ScatterND", reduction=_MODES)
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
-    return scatter(x, ts.unstack(indices, axis=-1), updates, reduction)
+    if reduction != "mean":
+        return ts.scatter_nd(x, indices, updates, _MODES[reduction])
+    wide = np.float32 if x.dtype.kind == "f" else np.uint32 if x.dtype == np.uint32 else np.int32
+    total = ts.scatter_nd(ts.astype(x, wide), indices, updates, "add")
+    count = ts.scatter_nd(ts.ones_like(total), indices, 1, "add")
+    return ts.astype(total / count if x.dtype.kind == "f" else total // count, x.dtype)
+
+
+@lowers("ScatterElements", "Scatter", reduction=_MODES)
+def scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none") -> Array:
+    if reduction != "mean" and np.array_equal(np.delete(x.shape, axis), np.delete(indices.shape, axis)):
+        return ts.scatter_along_axis(x, indices, updates, axis, _MODES[reduction])
+    index = [ts.broadcast_to(_positions(indices.shape, other), indices.shape) for other in range(x.ndim)]
+    index[axis] = indices
+    return scatter_nd(x, ts.stack(index, axis=-1), updates, reduction=reduction)
 
 
 @lowers("TensorScatter", mode=("linear", "circular"))
@@ -115,26 +91,15 @@ def compress(x: Array, condition: Array, *, axis: int | None = None) -> Array:
 
 @lowers("TopK")
 def top_k(x: Array, k: Number, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Array, ...]:
-    return tuple(ts.top_k(x, k, axis=axis, mode="largest" if largest else "smallest"))
+    return tuple(ts.top_k(x, k, axis=axis, largest=bool(largest)))
 
 
 @lowers("Unique")
 def unique(x: Array, *, axis: int | None = None, sorted: int = 1) -> tuple[Array, ...]:
     if axis is None:
         x, axis = x.reshape(-1), 0
-    keys = x if x.ndim == 1 else _ranks(ts.moveaxis(x, axis, 0).reshape((x.shape[axis], -1)))
-    _, first, inverse, counts = ts.unique_all(keys)
+    _, first, inverse, counts = ts.unique(x, True, True, True, axis=None if x.ndim == 1 else axis)
     if not sorted:
         order = ts.argsort(first)
         first, inverse, counts = first[order], ts.argsort(order)[inverse], counts[order]
     return ts.take(x, first, axis=axis), first, inverse, counts
-
-
-def _ranks(rows: Array) -> Array:
-    """Numbers that order the rows as words are ordered, and are equal for equal rows."""
-    order = ts.arange(len(rows))
-    for column in reversed(ts.unstack(rows, axis=1)):
-        order = order[ts.argsort(column[order], stable=True)]
-    ordered = rows[order]
-    differs = ts.any(ordered[1:] != ordered[:-1], axis=1)
-    return ts.cumulative_sum(differs, include_initial=True)[ts.argsort(order)]

@@ -8,7 +8,6 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, lowers
-from twinshade.importers.onnx.ops.indexing import scatter
 from twinshade.importers.onnx.ops.movement import along
 from twinshade.importers.onnx.ops.reductions import widened
 from twinshade.shared.errors import UnsupportedModelError
@@ -121,7 +120,7 @@ def max_unpool(
     axes = zip(x.shape[2:], kernel_shape, strides or [1] * rank, _pairs(pads or [0, 0] * rank), strict=True)
     shape = shape or [*x.shape[:2], *((n - 1) * stride + size - sum(pair) for n, size, stride, pair in axes)]
     empty = ts.zeros(prod(check_shape("the result", shape)), dtype=x.dtype)
-    return scatter(empty, [indices], x).reshape(tuple(shape))
+    return ts.scatter_nd(empty, indices[..., None], x).reshape(tuple(shape))
 
 
 @lowers("Col2Im")
