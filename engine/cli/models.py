@@ -86,7 +86,8 @@ def _statistics(array: Any) -> str:
         return f", {np.array2string(array.reshape(-1), precision=4, threshold=4)}"
     with np.errstate(all="ignore"):
         top = ", ".join(str(i) for i in np.unravel_index(array.argmax(), array.shape))
-        return f", from {float(array.min()):.4g} to {float(array.max()):.4g} at [{top}], mean {array.mean(dtype=float):.4g}"
+        least, most, mean = float(array.min()), float(array.max()), array.mean(dtype=float)
+    return f", from {least:.4g} to {most:.4g} at [{top}], mean {mean:.4g}"
 
 
 def _save(path: Path, arrays: dict[str, Any]) -> None:
