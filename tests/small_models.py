@@ -108,7 +108,12 @@ def dense_graph(folder, **options):
 def layer(kind, name, *sources, **config):
     """In Keras 2's form. Each source is a layer's name, or a (name, call, output)."""
     inbound = [[*((source, 0, 0) if isinstance(source, str) else source), {}] for source in sources]
-    return {"class_name": kind, "name": name, "config": {"name": name, **config}, "inbound_nodes": [inbound] * bool(inbound)}
+    return {
+        "class_name": kind,
+        "name": name,
+        "config": {"name": name, **config},
+        "inbound_nodes": [inbound] * bool(inbound),
+    }
 
 
 def write_layers(folder, model, weights, version="2.15.0"):

@@ -35,7 +35,9 @@ def conv(x):
 
 DEPTHWISE = np.einsum("nyxcij,ijc->nyxc", windows(IMAGE), KERNEL[..., 0])
 SOFTMAX = np.exp(A) / np.exp(A).sum(1, keepdims=True)
-SAME_NAME = "Abs Ceil Cos Cosh Exp Expm1 Floor IsFinite IsInf IsNan Log Log1p Reciprocal Round Sign Sin Sinh Sqrt Square"
+SAME_NAME = (
+    "Abs Ceil Cos Cosh Exp Expm1 Floor IsFinite IsInf IsNan Log Log1p Reciprocal Round Sign Sin Sinh Sqrt Square"
+)
 
 
 def case(op, inputs, *wanted, **attributes):
@@ -230,7 +232,8 @@ def test_op(op, inputs, wanted, attributes, backend, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("op", "mean", "deviation"), [("RandomUniform", 0.5, 0.289), ("RandomStandardNormal", 0, 1), ("TruncatedNormal", 0, 0.88)]
+    ("op", "mean", "deviation"),
+    [("RandomUniform", 0.5, 0.289), ("RandomStandardNormal", 0, 1), ("TruncatedNormal", 0, 0.88)],
 )
 def test_random_ops_draw_afresh_unless_seeded(op, mean, deviation, backend, tmp_path):
     fresh, seeded = (run_node(tmp_path, op, [[10_000]], 1, {"seed": seed}) for seed in (0, 7))
