@@ -129,11 +129,10 @@ def test_the_hub_and_the_links_in_its_cache(tmp_path, monkeypatch):
         ts.load("hf://me/net/other.onnx")
 
 
-def test_a_missing_package_is_named(tmp_path, monkeypatch):
-    path = write_onnx(tmp_path / "model.onnx", PRODUCT, w=X.T)
-    monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pip install .twinshade\[models\]"):
-        ts.load(path)
+def test_a_missing_package_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(ImportError, match=r"huggingface-hub.*pip install .twinshade\[models\]"):
+        ts.load("hf://me/net")
 
 
 def test_a_cycle(tmp_path):

@@ -1,26 +1,18 @@
 """A model and its inputs, from the command line: arrays, pictures, or random values."""
 
 import argparse
-import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.console import Console
 
 import twinshade as ts
-from twinshade.importers.files import optional_import
+from twinshade.importers.inputs import PIXEL_RANGES, read_input
 from twinshade.importers.limits import check_shape
 from twinshade.shared.dtypes import HostArray
 
 _FREE_SIZE = 32  # of a free axis other than the first
 _FREE_SIDE = 224  # of an image's
-_RANGES = {
-    "unit": lambda pixels: pixels / 255,
-    "signed": lambda pixels: pixels / 127.5 - 1,
-    "byte": lambda pixels: pixels,
-    "imagenet": lambda pixels: (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225),
-}
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +22,12 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help="a .npy, a .npz or a picture")
     add("--shape", action="append", default=[], metavar="[NAME=]1,128", help="an input's shape, or a named axis's size")
-    add("--pixels", choices=_RANGES, default="unit", help="for float inputs: 0 to 1, -1 to 1, 0 to 255, or ImageNet's")
+    add(
+        "--pixels",
+        choices=PIXEL_RANGES,
+        default="unit",
+        help="for float inputs: 0 to 1, -1 to 1, 0 to 255, or ImageNet's",
+    )
     add("--precision", choices=("float32", "float16"), default="float32", help="in which to store values")
 
 
@@ -45,12 +42,9 @@ def make_feed(model: ts.Model, arguments: argparse.Namespace) -> dict[str, HostA
     feed: dict[str, HostArray] = {}
     for text in [*getattr(arguments, "files", ()), *arguments.input]:
         name, _, file = ("", "", text) if Path(text).exists() else text.rpartition("=")
-        content = _read_arrays(Path(file)) if file.lower().endswith((".npy", ".npz")) else None
-        if isinstance(content, dict):
-            feed |= {_named(inputs, key): array for key, array in content.items()}
-            continue
-        name = _named(inputs, name or next((name for name in inputs if name not in feed), text))
-        feed[name] = read_picture(Path(file), inputs[name], arguments.pixels) if content is None else content
+        name = _named(inputs, name or next((name for name in inputs if name not in feed), next(iter(inputs), "")))
+        content = read_input(Path(file), inputs[name], arguments.pixels)
+        feed |= {_named(inputs, key): x for key, x in content.items()} if isinstance(content, dict) else {name: content}
     rng = np.random.default_rng(abs(getattr(arguments, "seed", 0)))
     return {name: feed[name] if name in feed else _random(info, rng) for name, info in inputs.items()}
 
@@ -84,17 +78,6 @@ def _shaped(model: ts.Model, options: list[str]) -> dict[str, ts.TensorInfo]:
     return inputs
 
 
-def _read_arrays(path: Path) -> Any:
-    try:
-        content = np.load(path, allow_pickle=False)
-        if isinstance(content, np.ndarray):
-            return content
-        with content:
-            return dict(content)
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise ts.InputError(f"{path} is not a readable NumPy file of numbers: {error}") from None
-
-
 def _random(info: ts.TensorInfo, rng: np.random.Generator) -> HostArray:
     """Floats from 0 to 1. Integers are ones, which suits masks and lengths, unless they look like pixels or tokens."""
     if info.shape is None:
@@ -108,32 +91,3 @@ def _random(info: ts.TensorInfo, rng: np.random.Generator) -> HostArray:
     if dtype.kind in "iu" and info.name == "input_ids":
         return rng.integers(1, 32, shape).astype(dtype)
     return np.ones(shape, dtype) if dtype.kind in "biu" else np.asarray(rng.random(shape, np.float32), dtype)
-
-
-def read_picture(path: Path, info: ts.TensorInfo, pixels: str = "unit") -> HostArray:
-    """The picture upright, in the input's size, channels and layout. What is transparent is white."""
-    library, operations = (
-        optional_import(f"PIL.{name}", "pillow", "reading a picture") for name in ("Image", "ImageOps")
-    )
-    shape = info.shape or (1, None, None, 3)
-    if len(shape) not in (3, 4):
-        raise ts.InputError(f"{path} is taken for a picture, but the model's input is {info}; give a .npy file")
-    channels_first = shape[-3] in (1, 3, 4) and shape[-1] not in (1, 3, 4)
-    channels, height, width = shape[-3:] if channels_first else (shape[-1], *shape[-3:-1])
-    try:
-        with library.open(path) as opened:
-            picture = operations.exif_transpose(opened)
-            if picture.mode.startswith("I"):  # 16-bit grey, which convert would clip
-                picture = library.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            picture = picture.convert("RGBA")
-    except (OSError, ValueError, library.DecompressionBombError) as error:
-        raise ts.InputError(f"{path} is not a .npy file, a .npz file or a readable picture: {error}") from None
-    if channels != 4:
-        white = library.new("RGBA", picture.size, "white")
-        picture = library.alpha_composite(white, picture).convert("L" if channels == 1 else "RGB")
-    size = [n if isinstance(n, int) else own for n, own in zip((width, height), picture.size, strict=True)]
-    values = np.atleast_3d(np.asarray(picture.resize(size, library.Resampling.BILINEAR)))
-    if info.dtype is None or info.dtype.kind == "f":
-        values = _RANGES[pixels](values).astype(np.float32)
-    values = np.moveaxis(values, -1, 0) if channels_first else values
-    return values[None] if len(shape) == 4 else values

@@ -13,7 +13,7 @@ import numpy as np
 from twinshade import trees
 from twinshade.arrays import Array
 from twinshade.importers.feeds import conform
-from twinshade.importers.files import Files, optional_import
+from twinshade.importers.files import Files
 from twinshade.importers.probing import described
 from twinshade.importers.program import Program, TensorInfo, malformed
 from twinshade.importers.sources import format_of, open_source
@@ -62,7 +62,9 @@ class Model:
             keys = tuple(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else (outputs,)
             wanted = tuple(map(self._value_named, keys))
         results = self._route(tuple(given), wanted)(list(given.values()))
-        return {key: _to_numpy(x, self._dtypes.get(name)) for key, name, x in zip(keys, wanted, results, strict=True)}
+        return {
+            key: _to_numpy(key, x, self._dtypes.get(name)) for key, name, x in zip(keys, wanted, results, strict=True)
+        }
 
     def __call__(self, *arrays: Any) -> Any:
         """The output as an array, or a tuple if there are several, from arrays in the order of `inputs`."""
@@ -121,19 +123,18 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
-def _to_numpy(value: Value, dtype: DType | None) -> Any:
+def _to_numpy(name: str, value: Value, dtype: DType | None) -> Any:
     if type(value) is Array:
         return np.asarray(value, dtype)
     if isinstance(value, Sequence):
-        return [_to_numpy(item, dtype) for item in value]
-    return np.array(value, dtype) if is_known(value) else None
+        return [_to_numpy(name, item, dtype) for item in value]
+    if value is not None and not is_known(value):
+        raise InputError(f"{name!r} is not a tensor, or lies on a branch that was not taken")
+    return None if value is None else np.array(value, dtype)
 
 
 def _read(files: Files) -> Program:
-    format = format_of(files)
-    if format == "onnx":
-        optional_import("onnx", "onnx", "loading an ONNX model")
-    importer = importlib.import_module(f"twinshade.importers.{format}")
+    importer = importlib.import_module(f"twinshade.importers.{format_of(files)}")
     with malformed(str(files.path)):
         program: Program = importer.read(files)
         if program.captures:

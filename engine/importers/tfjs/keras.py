@@ -87,8 +87,9 @@ def _input(name: str, config: Mapping[str, Any]) -> TensorInfo:
     dtype = config.get("dtype")
     if dtype == "string":
         raise UnsupportedModelError(f"input {name!r} takes strings, which are not supported")
+    sizes = tuple(n if type(n) is int and n > 0 else None for n in shape) if shape else None
     is_integral = isinstance(dtype, str) and dtype.startswith(("int", "uint", "bool"))
-    return TensorInfo(name, shape and tuple(shape), np.dtype(dtype if is_integral else np.float32))
+    return TensorInfo(name, sizes, np.dtype(dtype if is_integral else np.float32))
 
 
 def _arguments(tree: Any) -> list[Any]:
