@@ -1,6 +1,6 @@
 """Kernels that rearrange elements."""
 
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 from typing import Any, Literal
 
 import twinshade as ts
@@ -24,7 +24,7 @@ def transpose(x: Array, *, perm: list[int] | None = None) -> Array:
 
 
 def reverse(x: Array, *, dims: Integers | None = None) -> Array:
-    return ts.flip(x, axis=dims) if x.ndim else x
+    return ts.flip(x, axis=dims)
 
 
 def tile(x: Array, *, reps: list[int]) -> Array:
@@ -59,15 +59,14 @@ def split(x: Array, *, num_or_size_splits: Integers, axis: int = 0) -> list[Arra
 
 def slice_(x: Array, *, begin: Integers, size: Integers = -1) -> Array:
     """`begin` and `size` may stop short of the last axis. A size of -1 reaches to the end."""
-    starts, counts = (
-        given + [default] * (x.ndim - len(given))
-        for given, default in (([n] if isinstance(n, int) else n, default) for n, default in ((begin, 0), (size, -1)))
-    )
-    key = []
-    for n, start, count in zip(x.shape, starts, counts, strict=False):
-        key.append(slice(start, n if count == -1 else start + count))
-        if not 0 <= start <= key[-1].stop <= n or max(len(starts), len(counts)) > x.ndim:
-            raise ShapeError(f"begin {begin} and size {size} reach outside shape {x.shape}; keep the slice within it")
+    starts, counts = shapes.integers("slice", "begin", begin), shapes.integers("slice", "size", size)
+    key = [
+        slice(start, n if count == -1 else start + count)
+        for n, start, count in zip(x.shape, chain(starts, repeat(0)), chain(counts, repeat(-1)), strict=False)
+    ]
+    fits = all(0 <= part.start <= part.stop <= n for part, n in zip(key, x.shape, strict=True))
+    if not fits or max(len(starts), len(counts)) > x.ndim:
+        raise ShapeError(f"begin {begin} and size {size} reach outside shape {x.shape}; keep the slice within it")
     return x[tuple(key)]
 
 

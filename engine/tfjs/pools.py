@@ -1,7 +1,7 @@
 """Pools and morphological dilation, with their gradients. A maximum skips NaN."""
 
 from functools import partial
-from math import nan, prod
+from math import inf, nan, prod
 from typing import Any, Unpack
 
 import twinshade as ts
@@ -49,9 +49,24 @@ def avg_pool_gradient(rank: int, dy: Array, input: Array, *, filter_size: Intege
 
 
 def max_pool_gradient(
-    rank: int, dy: Array, input: Array, output: Array | None = None, *, filter_size: Integers, **window: Unpack[Window]
+    dy: Array, input: Array, output: Array | None = None, *, filter_size: Integers, **window: Unpack[Window]
 ) -> Array:
-    return pull_back(partial(max_pool, rank, filter_size=filter_size, **window), input, dy)
+    """The gradient goes to the first of equal values."""
+    return pull_back(partial(max_pool, 2, filter_size=filter_size, **window), input, dy)
+
+
+def max_pool_3d_gradient(
+    dy: Array, input: Array, output: Array | None = None, *, filter_size: Integers, **window: Unpack[Window]
+) -> Array:
+    """In a volume the gradient goes to the last of equal values, so each window is pooled backwards."""
+
+    def backwards(volumes: Array, **options: Any) -> Array:
+        patches, is_inside = (ts.nn.unfold(x, filter_size, **options) for x in (volumes, ts.ones_like(volumes)))
+        *places, taps, channels = patches.shape
+        rows = ts.reshape(ts.where(is_inside > 0, patches, -inf)[..., ::-1, :], (prod(places), taps, channels))
+        return ts.reshape(ts.nn.max_pool(rows, taps, skip_nan=True), (*places, channels))
+
+    return pull_back(lambda x: slide(backwards, 3, x, filter_size, window), input, dy)
 
 
 def dilation(x: Array, filter: Array, **window: Unpack[Window]) -> Array:
@@ -77,7 +92,7 @@ KERNELS: Kernels = {
     "Dilation2DBackpropInput": dilation_input_gradient,
     "MaxPool": partial(max_pool, 2),
     "MaxPool3D": partial(max_pool, 3),
-    "MaxPool3DGrad": partial(max_pool_gradient, 3),
-    "MaxPoolGrad": partial(max_pool_gradient, 2),
+    "MaxPool3DGrad": max_pool_3d_gradient,
+    "MaxPoolGrad": max_pool_gradient,
     "MaxPoolWithArgmax": max_pool_with_argmax,
 }
