@@ -3,6 +3,8 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.shared import dtypes
@@ -46,7 +48,9 @@ def diag(x: Array) -> Array:
 def multinomial(logits: Array, *, num_samples: int, seed: float, normalized: bool = False) -> Array:
     """The samples depend on `seed` alone, but are not those of TF.js, whose backends differ among themselves."""
     check_rank(2, logits=logits)
-    return ts.random.categorical(seed, ts.log(logits) if normalized else logits, num_samples)
+    key = ts.random.key(int(np.float64(seed).view(np.uint64)))  # TF.js's seeds are often fractions
+    rows = (ts.log(logits) if normalized else logits)[:, None]
+    return ts.random.categorical(key, rows, shape=(len(logits), num_samples))
 
 
 KERNELS: Kernels = {
