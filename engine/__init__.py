@@ -23,7 +23,7 @@ from numpy import (
     uint64,
 )
 
-from twinshade import image, interop, lang, nn, optim, testing, tfjs
+from twinshade import image, interop, lang, nn, optim, random, testing, tfjs
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
@@ -566,6 +566,7 @@ __all__ = [
     "quantile",
     "rad2deg",
     "radians",
+    "random",
     "ravel",
     "real",
     "reciprocal",

@@ -1,0 +1,138 @@
+"""Distributions made from random bits. Where `shape` is left out, it is that of the parameters."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import cast
+from twinshade.functions.shaping import stretch
+from twinshade.ops import apply
+from twinshade.random.keys import words
+from twinshade.shared import dtypes, shapes
+from twinshade.shared.dtypes import FLOAT32, INT32, UINT32, DType
+from twinshade.shared.errors import ArgumentError, DTypeError, RangeError, ShapeError
+from twinshade.shared.ops import random as ops
+from twinshade.shared.shapes import Shape
+
+
+def _shape(op: str, shape: Any, *parameters: Array) -> Shape:
+    if shape is None:
+        return shapes.broadcast(op, *(parameter.shape for parameter in parameters))
+    sizes = shapes.as_shape(op, shape)
+    for parameter in parameters:
+        stretch(op, parameter, sizes)
+    return sizes
+
+
+def _dtype(op: str, dtype: Any, kinds: str, noun: str) -> DType:
+    found = dtypes.canonical(dtype, op)
+    if found.kind not in kinds:
+        raise DTypeError(f"{op}: cannot draw {found}; give {noun} dtype")
+    return found
+
+
+def _fraction(word: Array) -> Array:
+    """A multiple of 2⁻²⁴ in [0, 1). Each step is exact."""
+    return cast(word >> 8, FLOAT32) * 2.0**-24
+
+
+def _open_fraction(word: Array) -> Array:
+    """A fraction that is neither 0 nor 1, so that its logarithm is finite and negative."""
+    return _fraction(word | 256)
+
+
+def uniform(
+    key: ArrayLike, shape: Any = None, low: ArrayLike = 0.0, high: ArrayLike = 1.0, *, dtype: Any = FLOAT32
+) -> Array:
+    """Floats spread evenly over [low, high).
+
+    >>> round(float(ts.random.uniform(ts.random.key(0))), 4)
+    0.4185
+    """
+    op, dtype = "uniform", _dtype("uniform", dtype, "f", "a float")
+    low, high = (cast(as_array(bound, op, FLOAT32), FLOAT32) for bound in (low, high))
+    drawn = cast(low + (high - low) * _fraction(words(op, key, _shape(op, shape, low, high))[0]), dtype)
+    return ts.where(drawn == cast(high, dtype), cast(low, dtype), drawn)  # rounding can reach the open end
+
+
+def normal(
+    key: ArrayLike, shape: Any = None, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, *, dtype: Any = FLOAT32
+) -> Array:
+    """Floats from a normal distribution, by the Box-Muller transform. Backends agree up to rounding.
+
+    >>> round(float(ts.random.normal(ts.random.key(0), 10_000, loc=3).mean()), 1)
+    3.0
+    """
+    op, dtype = "normal", _dtype("normal", dtype, "f", "a float")
+    loc, scale = (cast(as_array(parameter, op, FLOAT32), FLOAT32) for parameter in (loc, scale))
+    radial, angular = words(op, key, _shape(op, shape, loc, scale))
+    standard = ts.sqrt(-2 * ts.log(_open_fraction(radial))) * ts.cos(math.pi * _open_fraction(angular))
+    return cast(loc + scale * standard, dtype)
+
+
+def integers(key: ArrayLike, shape: Any, low: ArrayLike, high: ArrayLike = None, *, dtype: Any = INT32) -> Array:
+    """Integers spread evenly over [low, high), or over [0, low) if there is no `high`.
+
+    >>> np.asarray(ts.unique(ts.random.integers(ts.random.key(0), 100, 1, 4)))
+    array([1, 2, 3], dtype=int32)
+    """
+    op, dtype = "integers", _dtype("integers", dtype, "iu", "an integer")
+    low, high = (0, low) if high is None else (low, high)
+    if not any(type(bound) is Array or np.ndim(bound) for bound in (low, high)):
+        low, high = shapes.integer(op, "low", low), shapes.integer(op, "high", high)
+        least, greatest = dtypes.bounds(dtype)
+        if low >= high:
+            raise ArgumentError(f"{op}: there is no integer in [{low}, {high}); high must be above low")
+        if low < least or high > greatest + 1:
+            raise RangeError(f"{op}: [{low}, {high}) does not fit {dtype}, which holds {least} to {greatest}")
+        low, high = (as_array(bound % 2**32, op, UINT32) for bound in (low, high))
+    bounds = [as_array(bound, op) for bound in (low, high)]
+    if any(bound.dtype.kind not in "iu" for bound in bounds):
+        raise DTypeError(f"{op}: low and high must be integers, not {bounds[0].dtype} and {bounds[1].dtype}")
+    low, high = (cast(bound, UINT32) for bound in bounds)
+    return cast(low + apply(ops.scale_bits, *words(op, key, _shape(op, shape, low, high)), high - low), dtype)
+
+
+def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
+    """Bools that are true with probability `p`.
+
+    >>> np.asarray(ts.random.bernoulli(ts.random.key(0), [0.0, 1.0])).tolist()
+    [False, True]
+    """
+    p = as_array(p, "bernoulli")
+    return _fraction(words("bernoulli", key, _shape("bernoulli", shape, p))[0]) < p
+
+
+def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Array:
+    """The array's slices along an axis in random order, or the numbers below `x` if that is an integer.
+
+    >>> sorted(np.asarray(ts.random.permutation(ts.random.key(0), 4)).tolist())
+    [0, 1, 2, 3]
+    """
+    op = "permutation"
+    given = as_array(x, op)
+    n = given.shape[shapes.normal_axis(op, axis, given.ndim)] if given.ndim else shapes.integer(op, "x", x, least=0)
+    # Ties would keep their order. Among this many they become likely, so a second word breaks them.
+    order = ts.lexsort(words(op, key, (n,))[: 1 if n < 2**10 else 2])
+    return ts.take(given, order, axis=axis) if given.ndim else order
+
+
+def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Any = None) -> Array:
+    """int32 indices along an axis of `logits`, each drawn with its softmax as the probability.
+
+    The other axes of `logits` broadcast to `shape`. Backends differ only where rounding decides a near tie.
+
+    >>> np.asarray(ts.random.categorical(ts.random.key(0), [-np.inf, 0.0], shape=3))
+    array([1, 1, 1], dtype=int32)
+    """
+    op = "categorical"
+    logits = cast(as_array(logits, op), FLOAT32)
+    logits = ts.moveaxis(logits, shapes.normal_axis(op, axis, logits.ndim), -1)
+    if not logits.shape[-1]:
+        raise ShapeError(f"{op}: axis {axis} of the logits is empty; give at least one category")
+    sizes = _shape(op, None if shape is None else (*shapes.as_shape(op, shape), logits.shape[-1]), logits)
+    # The largest of the logits plus Gumbel noise has just this distribution.
+    return ts.argmax(logits - ts.log(-ts.log(_open_fraction(words(op, key, sizes)[0]))), axis=-1)

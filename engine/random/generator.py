@@ -1,0 +1,84 @@
+"""NumPy's stateful interface, over keys."""
+
+import itertools
+import secrets
+from math import prod
+from typing import Any
+
+import twinshade as ts
+from twinshade import context
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.random import distributions, keys
+from twinshade.shared import shapes
+from twinshade.shared.dtypes import FLOAT32, INT32
+from twinshade.shared.errors import ArgumentError, ShapeError, TraceError
+
+
+class Generator:
+    """A source of draws with the methods of NumPy's, but other numbers. Make one with `default_rng`."""
+
+    def __init__(self, key: Array) -> None:
+        self._key, self._draws = key, itertools.count()
+
+    def _next_key(self) -> Array:
+        if context.current().tracing and not self._key._node.abstract:
+            raise TraceError(
+                "a Generator would give the same numbers at every call of a jitted function; "
+                "pass the function a key, and draw from that"
+            )
+        return keys.fold_in(self._key, next(self._draws))
+
+    def random(self, size: Any = None, dtype: Any = FLOAT32) -> Array:
+        """Floats in [0, 1)."""
+        return distributions.uniform(self._next_key(), size, dtype=dtype)
+
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None) -> Array:
+        """Floats in [low, high)."""
+        return distributions.uniform(self._next_key(), size, low, high)
+
+    def standard_normal(self, size: Any = None, dtype: Any = FLOAT32) -> Array:
+        """Normal floats of mean 0 and deviation 1."""
+        return distributions.normal(self._next_key(), size, dtype=dtype)
+
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None) -> Array:
+        """Normal floats."""
+        return distributions.normal(self._next_key(), size, loc, scale)
+
+    def integers(self, low: ArrayLike, high: ArrayLike = None, size: Any = None, dtype: Any = INT32) -> Array:
+        """Integers in [low, high), or in [0, low)."""
+        return distributions.integers(self._next_key(), size, low, high, dtype=dtype)
+
+    def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
+        """An array's slices, or the numbers below `x`, in random order."""
+        return distributions.permutation(self._next_key(), x, axis)
+
+    def choice(self, a: ArrayLike, size: Any = None, replace: bool = True, p: ArrayLike = None) -> Array:
+        """Rows of an array, or numbers below `a`, drawn evenly or in proportion to `p`."""
+        pool, shape = as_array(a, "choice"), shapes.as_shape("choice", () if size is None else size)
+        pool = pool if pool.ndim else ts.arange(shapes.integer("choice", "a", a, least=0))
+        n, count = len(pool), prod(shape)
+        if count > n and not (replace and n):
+            raise ArgumentError(f"choice: cannot draw {count} of {n} with replace={replace}; draw fewer")
+        weights = None if p is None else ts.asarray(p, dtype=FLOAT32)
+        if weights is not None and weights.shape != (n,):
+            raise ShapeError(f"choice: p has shape {weights.shape}; give one probability for each of {n}")
+        if weights is None:
+            picks = self.integers(max(n, 1), size=count) if replace else self.permutation(n)[:count]
+        elif replace:
+            totals = ts.cumsum(weights)
+            picks = ts.searchsorted(totals, self.uniform(0, totals[-1], count), side="right")
+        else:  # the first to arrive, after exponential waits at these rates
+            picks = ts.argsort(-ts.log(self.random(n)) / weights)[:count]
+        return ts.take(pool, ts.reshape(picks, shape), axis=0)
+
+
+def default_rng(seed: ArrayLike = None) -> Generator:
+    """A `Generator` for an integer seed or a key, or with neither for a seed from the operating system.
+
+    >>> rng = ts.random.default_rng(0)
+    >>> rng.normal(size=(2, 3)).shape
+    (2, 3)
+    """
+    if getattr(seed, "shape", ()) == (2,):
+        return Generator(as_array(seed, "default_rng"))
+    return Generator(keys.key(secrets.randbits(64) if seed is None else seed))
