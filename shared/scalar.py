@@ -178,7 +178,8 @@ def truncated_remainder(a: Expr, b: Expr) -> Expr:
     (digits, high), (modulus, low) = float_parts(a), float_parts(b)
     whole = _shifted_modulo(digits, (high - low) & 255, binary("max", modulus, 1))
     bits = bitcast(cast(whole, FLOAT32), INT32) + (cast(low, INT32) - 150) * 2**23
-    rest = select((whole == 0) | (bits < 2**23), 0, bitcast(bits, FLOAT32))
+    denormal = cast(whole << (low - 1), INT32)
+    rest = bitcast(select((whole == 0) | (bits < 2**23), denormal, bits), FLOAT32)
     defined = is_finite(a) & ~is_nan(b) & (size_bits(b) != 0)
     return select(defined, select(size_bits(a) < size_bits(b), a, copysign(rest, a)), math.nan)
 
