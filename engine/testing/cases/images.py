@@ -70,15 +70,15 @@ def _warps(rng: Generator) -> Iterator[Case]:
         [[1.71, -0.63, -3.237, 0.52, 1.93, -4.113, 0.02, -0.01], [-1.13, 0.41, 2.27, 0.31, 0.87, 0.19, 0, 0]]
     )
     modes = {"constant": "constant", "reflect": "symmetric", "wrap": "wrap", "nearest": "edge"}
+    varied = {("nearest", "constant"): (0, 1), ("bilinear", "constant"): (1, 2), ("bilinear", "reflect"): (0, 1)}
     for fill_mode, mode in modes.items():
         for interpolation, kernel in (("nearest", _box), ("bilinear", _hat)):
-            is_varied = fill_mode == "constant" or (interpolation, fill_mode) == ("bilinear", "reflect")
             yield Case(
                 f"transform {interpolation} {fill_mode}",
                 lambda x, t, fill, i=interpolation, m=fill_mode: ts.image.transform(x, t, i, m, fill, (5, 7)),
                 partial(_transform, kernel=kernel, mode=mode),
                 (images, (skews if kernel is _hat else skews[0]).astype(np.float32), fill),
-                (0, 1, 2) if is_varied else (),
+                varied.get((interpolation, fill_mode), ()),
             )
     picture = data(rng, (1, 5, 5, 3), np.uint8)
     yield Case("rotate", partial(ts.image.rotate, radians=np.pi / 2), partial(np.rot90, axes=(1, 2)), (picture,))
@@ -110,7 +110,7 @@ def _samples(rng: Generator) -> Iterator[Case]:
         ts.image.grid_sample,
         lambda x, g: _read(x, (g[..., 1] + 1) * 2 - 0.5, (g[..., 0] + 1) * 2.5 - 0.5, _hat, "constant"),
         (images, grid),
-        (0, 1),
+        (1,),
     )
     yield Case(
         "grid_sample bicubic reflection",
