@@ -125,7 +125,7 @@ def test_the_hub_and_the_links_in_its_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     for source in (snapshot, "hf://me/net@abc/onnx/model.onnx", "hf://me/net@abc"):
         assert_close(ts.load(source).run({"x": X}, "h")["h"], X @ X.T)
-    with pytest.raises(ts.ModelNotFoundError, match="other.onnx from me/net"):
+    with pytest.raises(ts.ModelNotFoundError, match=r"other\.onnx from me/net"):
         ts.load("hf://me/net/other.onnx")
 
 
@@ -138,7 +138,7 @@ def test_a_missing_package_is_named(monkeypatch):
 def test_a_cycle(tmp_path):
     graph = Graph()
     graph.add("Relu", graph.add("AddV2", graph.input("x", ()), "b", name="a"), name="b")
-    with pytest.raises(ts.ModelError, match="cycle: '[ab]' -> '[ab]' -> "):
+    with pytest.raises(ts.ModelError, match=r"cycle: '[ab]' -> '[ab]' -> "):
         ts.load(graph.write(tmp_path, "b"))
 
 

@@ -85,7 +85,7 @@ def test_declared_dtypes(backend, tmp_path):
     twice, wide = model.run({"n": [1.0, -2.0], "h": [0.1, 2]}).values()
     assert (twice.dtype, twice.tolist()) == (np.int64, [2, -4])
     assert (wide.dtype, wide.tolist()) == (np.float64, [float(np.float16(0.1)), 2])
-    with pytest.raises(ts.InputError, match="cannot hold its value 1.5"):
+    with pytest.raises(ts.InputError, match=r"cannot hold its value 1\.5"):
         model.run({"n": [1.5], "h": [0]})
 
 
@@ -109,7 +109,8 @@ def test_weights_go_up_once_for_all_shapes(gpu, rng, tmp_path):
 
 
 def test_an_input_that_decides_a_shape_counts_by_value(backend, tmp_path):
-    text = """g (float[6] x, int64[1] rows, int64[1] end) => (float[M, N] y) <int64[1] rest = {-1}, int64[1] one = {1}> {
+    text = """g (float[6] x, int64[1] rows, int64[1] end) => (float[M, N] y)
+        <int64[1] rest = {-1}, int64[1] one = {1}> {
         shape = Concat<axis=0>(rows, rest) table = Reshape(x, shape) y = Slice(table, one, end) }"""
     model = ts.load(write_onnx(tmp_path / "model.onnx", text))
     for rows, end in ((2, 2), (3, 2**63 - 1), (3, 2), (2, 2)):

@@ -53,7 +53,8 @@ CASES = {
     "activation layers": (IMAGE, lambda x: [
         f(x) for f in (L.ReLU(1.0, 0.1, 0.2), L.ReLU(0.5), L.LeakyReLU(0.1), L.ELU(0.5), L.Softmax([1, 2]),
                        L.PReLU(shared_axes=[1, 2]))]),
-    "dense": (STEPS, lambda x: [L.Dense(3, use_bias=False)(x), L.EinsumDense("abc,cde->abde", (5, 2, 3), bias_axes="d")(x)]),
+    "dense": (STEPS, lambda x: [L.Dense(3, use_bias=False)(x),
+         L.EinsumDense("abc,cde->abde", (5, 2, 3), bias_axes="d")(x)]),
     "conv1d": (STEPS, lambda x: [
         f(x) for f in (L.Conv1D(3, 2, padding="causal", dilation_rate=2), L.Conv1DTranspose(2, 3, 2),
                        L.SeparableConv1D(3, 2), L.DepthwiseConv1D(2), L.Conv1D(2, 2, **FIRST))]),
@@ -61,10 +62,12 @@ CASES = {
         f(x) for f in (L.Conv2D(4, 3, 2, "same", groups=2, activation="relu"), L.Conv2D(2, (2, 3), **FIRST),
                        L.DepthwiseConv2D(3, depth_multiplier=2, dilation_rate=2), L.SeparableConv2D(3, 2, 2, "same"))]),
     "transposed": (IMAGE, lambda x: [
-        f(x) for f in (L.Conv2DTranspose(2, 3, 2, "same"), L.Conv2DTranspose(2, 2, 3), L.Conv2DTranspose(2, 4, 2, "same"),
-                       L.Conv2DTranspose(2, 3, 2, output_padding=1), L.Conv2DTranspose(2, 3, 2, "same", output_padding=0))]),
+        f(x) for f in (L.Conv2DTranspose(2, 3, 2, "same"), L.Conv2DTranspose(2, 2, 3),
+                       L.Conv2DTranspose(2, 4, 2, "same"),
+                       L.Conv2DTranspose(2, 3, 2, output_padding=1),
+                       L.Conv2DTranspose(2, 3, 2, "same", output_padding=0))]),
     "volumes": (VOLUME, lambda x: [
-        f(x) for f in (L.Conv3D(2, 2), L.Conv3DTranspose(2, 2, 2), L.MaxPooling3D(), L.AveragePooling3D(),
+        f(x) for f in (L.Conv3D(2, 2), L.Conv3DTranspose(2, 2, 2), L.MaxPooling3D(), L.AveragePooling3D(2),
                        L.UpSampling3D((1, 2, 3)), L.ZeroPadding3D(1), L.Cropping3D(1), L.GlobalMaxPooling3D())]),
     "pools": (IMAGE, lambda x: [
         f(x) for f in (L.MaxPooling2D(3, 2, "same"), L.AveragePooling2D((2, 3)), L.MaxPooling2D(**FIRST),
@@ -73,7 +76,8 @@ CASES = {
         f(x) for f in (L.MaxPooling1D(), L.AveragePooling1D(3, 1), L.ZeroPadding1D((1, 2)), L.Cropping1D((1, 2)),
                        L.UpSampling1D(3), L.Permute((2, 1)), L.Reshape((-1, 2)), L.SpatialDropout1D(0.5))]),
     "images": (IMAGE, lambda x: [
-        f(x) for f in (L.UpSampling2D((2, 3)), L.UpSampling2D(interpolation="bilinear"), L.ZeroPadding2D(((1, 2), (0, 3))),
+        f(x) for f in (L.UpSampling2D((2, 3)), L.UpSampling2D(interpolation="bilinear"),
+                       L.ZeroPadding2D(((1, 2), (0, 3))),
                        L.Cropping2D(((1, 2), (0, 3))), L.Resizing(9, 11), L.CenterCrop(4, 3), L.Rescaling(2.0, 1.0),
                        L.Resizing(8, 12, crop_to_aspect_ratio=True), L.Flatten(**FIRST))]),
     "norms": (IMAGE, lambda x: [
@@ -101,7 +105,8 @@ CASES = {
         padded(L.Bidirectional(L.LSTM(2, return_sequences=True)), L.Dropout(0.1), L.GRU(2))(x),
         keras.Sequential([L.Embedding(4, 3, mask_zero=True), L.Dense(2), L.GlobalAveragePooling1D()])(x)]),
     "whole: masking": ((6, 1), lambda x: chain(L.Masking(), L.LSTM(2))(x)),
-    "whole: categories": (ROW, lambda x: [L.CategoryEncoding(4, mode)(x) for mode in ("one_hot", "multi_hot", "count")]),
+    "whole: categories": (ROW, lambda x: [L.CategoryEncoding(4, mode)(x) for mode in ("one_hot", "multi_hot",
+         "count")]),
 }  # fmt: skip
 
 
@@ -120,7 +125,7 @@ def by_position(model, folder):
 @pytest.mark.parametrize("name", sample(CASES))
 def test_layers(name, backend, rng, tmp_path):
     shape, build = CASES[name]
-    start = keras.Input(shape)
+    start = keras.Input(shape, name="x")
     model = keras.Model(start, build(start))
     for weight in model.weights:
         weight.assign(rng.uniform(0.2 if "variance" in weight.name else -0.8, 0.8, weight.shape))
@@ -128,6 +133,6 @@ def test_layers(name, backend, rng, tmp_path):
     wanted = [keras.ops.convert_to_numpy(y) for y in keras.tree.flatten(model(x.astype(np.float32)))]
     for naming in (by_path, by_position):
         path = write_layers(tmp_path, json.loads(model.to_json()), naming(model, tmp_path), keras.__version__)
-        results = ts.load(path).run({start.name: x})
+        results = ts.load(path).run({"x": x})
         for got, want in zip(results.values(), wanted, strict=True):
             assert_close(got, want)
