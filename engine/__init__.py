@@ -23,7 +23,7 @@ from numpy import (
     uint64,
 )
 
-from twinshade import image, interop, lang, nn, optim, random, testing, tfjs
+from twinshade import distributed, image, interop, lang, nn, optim, random, testing, tfjs
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
@@ -429,6 +429,7 @@ __all__ = [
     "diag",
     "diagonal",
     "diff",
+    "distributed",
     "divide",
     "divmod",
     "dstack",

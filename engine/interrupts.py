@@ -1,6 +1,6 @@
 """Holding Ctrl-C back while a device is in use, so that it never lands between a lock and its release."""
 
-import signal
+import _signal as signal  # type: ignore[import-not-found]  # its wrapper adds 20 µs of enums to every launch
 import threading
 from collections.abc import Callable
 from typing import Any

@@ -69,6 +69,8 @@ class Pool:
         So the pool does not lift the peak. A size that is freed and then comes back belongs to a loop,
         and is spared from then on.
         """
+        if all(map(self._idle.__contains__, wanted)):
+            return
         missing = sum(
             storage.nbytes * max(wanted.count(storage) - len(self._idle.get(storage, ())), 0) for storage in set(wanted)
         )

@@ -108,7 +108,7 @@ def test_the_interpreter_exits_cleanly_with_work_in_flight(name):
 LOSE = {
     "webgpu": "device.gpu.destroy()",
     # A context cannot be made to reset on demand, so this one only says that it did.
-    "webgl": "type(device.context).error = property(lambda c: 'GL_CONTEXT_LOST' if c is device.context else 'GL_NO_ERROR')",
+    "webgl": "type(gl := device.context).error = property(lambda c: 'GL_CONTEXT_LOST' if c is gl else 'GL_NO_ERROR')",
 }
 
 

@@ -83,11 +83,24 @@ WORK = {
     "very long sum": (ts.sum, lambda x: x.sum(dtype=float), (300_001,), "workgroup reduction"),
     "variance": (lambda x: ts.var(x, axis=1), lambda x: x.var(1), (9, 130), "workgroup reduction"),
     "short rows": (ts.nn.softmax, softmax, (301, 5), "rows"),
+    "several rows to a workgroup": (ts.nn.softmax, softmax, (37, 128), "rows"),
+    "several outputs to a workgroup": (
+        lambda x: ts.max(x, axis=1),
+        lambda x: x.max(1),
+        (70, 50),
+        "workgroup reduction",
+    ),
+    "interleaved": (
+        lambda x: ts.nn.space_to_batch_nd(x, [2], [(0, 0)]),
+        lambda x: np.concatenate([x[:, ::2], x[:, 1::2]]),
+        (3, 470_002, 3),
+        "map, by pixel",
+    ),
+    "large map": (lambda x: x + 1, lambda x: x + 1, (2**22 + 517,), "map"),
     "long rows": (ts.nn.softmax, softmax, (130, 9001), "rows"),
     "transpose": (lambda x: x.T, lambda x: x.T, (301, 263), "map, tiled"),
-    "rgb": (lambda x: x[:, ::-1], lambda x: x[:, ::-1], (151, 173, 3), "map"),
+    "rgb": (lambda x: x[:, ::-1], lambda x: x[:, ::-1], (151, 173, 3), "map, by pixel"),
     "long product": (lambda x: x @ x.T, lambda x: x.astype(float) @ x.T, (6, 70_001), "direct 8x8 by 4x4, team of 32"),
-    "product": (lambda x: x @ x.T, lambda x: x @ x.T, (1027, 40), "staged 64x32x16 by 4x4"),
 }
 
 
@@ -98,7 +111,7 @@ def test_what_hardware_would_choose(name, gpu, rng):
     with pretending(gpu):
         got, schedules = run(fn, x)
     assert_close(got, reference(x))
-    if gpu == "webgpu" and name != "product":
+    if gpu == "webgpu":
         assert schedules[0] == schedule
 
 

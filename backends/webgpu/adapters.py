@@ -11,6 +11,8 @@ import wgpu
 from twinshade.backends import gl_binding
 from twinshade.shared.device import DeviceInfo
 
+from . import native  # noqa: F401  (importing it speeds up every first call into wgpu)
+
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _SOFTWARE = ("llvmpipe", "swiftshader", "softpipe", "basic render")
 _SHOWN = (

@@ -74,7 +74,7 @@ class WebGPUDevice(Device):
         self._transfers = Transfers(gpu, self._buffer)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
         self._repeated: list[native.Dispatch] | None = None
-        self._recorded: tuple[list[native.Dispatch], Any] | None = None
+        self._recorded: tuple[list[native.Dispatch], native.Commands] | None = None
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -114,7 +114,7 @@ class WebGPUDevice(Device):
     def _record_ahead(self) -> None:
         """A command buffer is good for one submission, so a run that repeats gets its next one while we wait."""
         if self._repeated is not None:
-            self._recorded, self._repeated = (self._repeated, self._record(self._repeated)), None
+            self._recorded, self._repeated = (self._repeated, native.Commands(self.gpu, self._repeated)), None
 
     def wait(self) -> None:
         self.read(self._marker, np.dtype("uint32"), 1)
@@ -166,10 +166,10 @@ class WebGPUDevice(Device):
             return self._run_timed(dispatches)
         recorded, self._recorded = self._recorded, None
         if recorded is not None and recorded[0] is dispatches:
-            self.gpu.create_command_encoder().finish()  # raises if the device is lost, where submitting aborts
-            self.gpu.queue.submit([recorded[1]])
+            native.Commands(self.gpu)  # raises if the device is lost, where submitting would abort
+            recorded[1].submit()
         else:
-            self.gpu.queue.submit([self._record(dispatches)])
+            native.Commands(self.gpu, dispatches).submit()
         return []
 
     def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
@@ -193,17 +193,10 @@ class WebGPUDevice(Device):
             dispatches.append((pipeline, loaded.groups[key], launch.grid))
         return dispatches
 
-    def _record(self, dispatches: Sequence[native.Dispatch]) -> Any:
-        encoder = self.gpu.create_command_encoder()
-        compute_pass = encoder.begin_compute_pass()
-        native.record(compute_pass, dispatches)
-        compute_pass.end()
-        return encoder.finish()
-
     def _run_timed(self, dispatches: Sequence[native.Dispatch]) -> list[float]:
         """Timestamps belong to passes, so here each launch gets a pass of its own."""
         if "timestamp-query" not in self.gpu.features:
-            return [self.clock(lambda d=d: self.gpu.queue.submit([self._record([d])])) for d in dispatches]  # type: ignore[misc]
+            return [self.clock(native.Commands(self.gpu, [dispatch]).submit) for dispatch in dispatches]
         seconds: list[float] = []
         for start in range(0, len(dispatches), _MAX_QUERIES // 2):
             batch = dispatches[start : start + _MAX_QUERIES // 2]
@@ -215,7 +208,6 @@ class WebGPUDevice(Device):
                 marks = {"beginning_of_pass_write_index": 2 * n, "end_of_pass_write_index": 2 * n + 1}
                 compute_pass = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **marks})
                 native.record(compute_pass, [dispatch])
-                compute_pass.end()
             encoder.resolve_query_set(queries, 0, count, ticks, 0)
             self.gpu.queue.submit([encoder.finish()])
             times = self.read(ticks, np.dtype("int64"), count)

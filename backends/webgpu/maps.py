@@ -1,9 +1,11 @@
 """Schedules in which threads do not cooperate: maps, and reductions with a thread per output quad."""
 
-from math import gcd, prod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
 
-from twinshade.shared import indices, lanes
-from twinshade.shared.expr import Expr, counter
+from twinshade.shared import indices, lanes, rewrite
+from twinshade.shared.expr import Expr, const, counter
 from twinshade.shared.kernel import Kernel
 from twinshade.shared.layout import Layout
 from twinshade.shared.plan import Generated
@@ -12,6 +14,8 @@ from twinshade.shared.shapes import ceil_div, power_of_two
 from .wgsl import WGSL
 
 THREADS = 128
+QUADS = 2
+PIXELS = 2
 LARGE = 2**16  # elements; below this a tile only makes the program longer
 
 
@@ -22,10 +26,9 @@ def generate(program: WGSL) -> Generated:
         width = kernel.shape[-1]
         if width >= 4 and (axis := _tile_axis(kernel)) is not None:
             return _tiled(program, name, *axis)
-        if width % 4 and width < 8:
-            # Whole rows to a thread, such as four RGB pixels, so that each lane knows its column.
-            return _runs(program, name, width // gcd(width, 4))
-    return _runs(program, name, 1)
+        if width % 4 and width < 8 and kernel.dtype.itemsize == 4 and PIXELS:
+            return _pixels(program, name)
+    return _quads(program, name)
 
 
 def _tile_axis(kernel: Kernel) -> tuple[int, int] | None:
@@ -40,10 +43,32 @@ def _tile_axis(kernel: Kernel) -> tuple[int, int] | None:
     return None
 
 
-def _task(program: WGSL, group: Expr, thread: Expr, tasks: int) -> Expr:
-    program.line(f"let task = {program.value(group)} * {THREADS} + {program.value(thread)};")
-    program.line(f"if (task >= {program.size(tasks)}) {{ return; }}")
-    return program.bind(counter("task", tasks), "task")
+def _slices(kernel: Kernel) -> int:
+    """How many equal slices of the output read the same cache lines, as when space moves to the batch."""
+    position = kernel.main_position(kernel.terms or (kernel.value,))
+    if kernel.size < 64 * LARGE or position is None or position.data or kernel.axis in position.free:
+        return 1
+
+    def at(number: int) -> int:
+        return rewrite.substitute(position, lanes.lane_at(kernel, indices.unravel(const(number), kernel.shape))).value
+
+    counts = (n for n in range(2, 65) if kernel.size % n == 0)
+    return next((n for n in counts if 0 < abs(at(kernel.size // n) - at(0)) < 16), 1)
+
+
+@contextmanager
+def _tasks(program: WGSL, tasks: int, each: int = 1, slices: int = 1) -> Iterator[list[Expr]]:
+    """The entry point, with a thread's `each` task numbers, which lie a workgroup apart. The first is in range.
+
+    Consecutive workgroups take turns among the `slices` of the tasks.
+    """
+    per_slice = ceil_div(ceil_div(tasks, THREADS * each), slices)
+    with program.main(per_slice * slices, THREADS) as (group, thread):
+        first = (group % slices * per_slice + group // slices if slices > 1 else group) * THREADS * each + thread
+        program.line(f"let task = {program.value(first)};")
+        program.line(f"if (task >= {program.size(tasks)}) {{ return; }}")
+        task = program.bind(counter("task", tasks), "task")
+        yield [task + n * THREADS for n in range(each)]
 
 
 def _write(program: WGSL, quads: list[tuple[Expr, list[lanes.Lane], list[str]]]) -> None:
@@ -53,16 +78,29 @@ def _write(program: WGSL, quads: list[tuple[Expr, list[lanes.Lane], list[str]]])
         program.store(quad, values[number * 4 : number * 4 + 4], *conditions)
 
 
-def _runs(program: WGSL, name: str, count: int) -> Generated:
-    """Each thread writes `count` consecutive quads."""
+def _quads(program: WGSL, name: str) -> Generated:
     kernel = program.kernel
     layout = Layout.flat(kernel.size)
-    tasks = ceil_div(layout.quads, count)
-    with program.main(ceil_div(tasks, THREADS), THREADS) as (group, thread):
-        first = _task(program, group, thread, tasks) * count
-        quads = [first + n for n in range(count)]
+    each = QUADS if kernel.size >= 64 * LARGE and program.capabilities.hardware else 1
+    with _tasks(program, layout.quads, each, _slices(kernel)) as quads:
         _write(program, [(q, lanes.quad_lanes(kernel, layout, q), program.below(q, layout.quads)) for q in quads])
     return program.finish(name, layout)
+
+
+def _pixels(program: WGSL, name: str) -> Generated:
+    """Each thread writes whole short rows, such as RGB pixels, whose elements share their index arithmetic."""
+    kernel = program.kernel
+    *outer, width = kernel.shape
+    each = PIXELS if kernel.size >= 64 * LARGE and program.capabilities.hardware else 1
+    with _tasks(program, prod(outer), each, _slices(kernel)) as rows:
+        places = [(row, column) for row in rows for column in range(width)]
+        own = [lanes.lane_at(kernel, [*indices.unravel(row, outer), const(column)]) for row, column in places]
+        values = lanes.serial_values(kernel, own)
+        program.prepare(values)
+        inside = {row: program.below(row, prod(outer)) for row in rows}
+        for (row, column), value in zip(places, values, strict=True):
+            program.store_one(row * width + column, value, *inside[row])
+    return program.finish(f"{name}, by pixel", Layout.flat(kernel.size))
 
 
 def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
@@ -75,8 +113,8 @@ def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
     down, across = (1, row_quads) if kernel.folds else (min(8, power_of_two(steps)), min(8, row_quads))
     grid = [*outer, ceil_div(row_quads, across), down, across]
     grid[axis] = ceil_div(steps, down)
-    with program.main(ceil_div(prod(grid), THREADS), THREADS) as (group, thread):
-        *index, patch, y, x = indices.unravel(_task(program, group, thread, prod(grid)), grid)
+    with _tasks(program, prod(grid)) as (task,):
+        *index, patch, y, x = indices.unravel(task, grid)
         column, first = patch * across + x, (index[axis] * down + y) * count
         quads = []
         for n in range(count):

@@ -4,6 +4,8 @@ wgpu's Python layer costs more per launch than a small kernel takes, and waits f
 second thread. On the versions that we have read, these go to its C interface instead.
 """
 
+import copy
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,25 +17,77 @@ from twinshade.shared.errors import DeviceLostError
 
 ENABLED = wgpu.version_info[:2] == (0, 33)
 Dispatch = tuple[Any, Any, tuple[int, ...]]  # pipeline, bind group, grid
+Copy = tuple[Any, int, Any, int, int]  # source and its offset, target and its offset, size
 
 if ENABLED:
     from wgpu.backends.wgpu_native._api import libf
     from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 
+def _parse_types_quickly(parser: Any) -> None:
+    """cffi parses all 430 of wgpu's typedefs again for each new type name, which costs a second in all.
+
+    This shows it only the declarations that a name mentions.
+    """
+
+    def parse_type(text: str) -> Any:
+        words, brief = set(re.findall(r"\w+", text)), copy.copy(parser)
+        brief._declarations = {k: v for k, v in parser._declarations.items() if k.rpartition(" ")[2] in words}
+        return type(parser).parse_type(brief, text)
+
+    if hasattr(parser, "_declarations"):
+        parser.parse_type = parse_type
+
+
+if ENABLED:
+    _parse_types_quickly(ffi._parser)
+
+
+class Commands:
+    """A command buffer that holds one compute pass, or one copy. Raises if the device is lost."""
+
+    def __init__(self, device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None = None) -> None:
+        self._device, self._handle, self._public = device, None, None
+        if not ENABLED:
+            encoder = device.create_command_encoder()
+            record(encoder.begin_compute_pass(), dispatches)
+            if move is not None:
+                encoder.copy_buffer_to_buffer(*move)
+            self._public = encoder.finish()
+            return
+        null = ffi.NULL
+        encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, null)
+        try:
+            if dispatches:
+                compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
+                for pipeline, group, (x, y) in dispatches:
+                    lib.wgpuComputePassEncoderSetPipeline(compute_pass, pipeline._internal)
+                    lib.wgpuComputePassEncoderSetBindGroup(compute_pass, 0, group._internal, 0, null)
+                    lib.wgpuComputePassEncoderDispatchWorkgroups(compute_pass, x, y, 1)
+                lib.wgpuComputePassEncoderEnd(compute_pass)
+                lib.wgpuComputePassEncoderRelease(compute_pass)
+            if move is not None:
+                source, start, target, *rest = move
+                lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, source._internal, start, target._internal, *rest)
+            # Every error of the recording is raised here, as WebGPU specifies.
+            self._handle = ffi.gc(libf.wgpuCommandEncoderFinish(encoder, null), lib.wgpuCommandBufferRelease)
+        finally:
+            lib.wgpuCommandEncoderRelease(encoder)
+
+    def submit(self) -> None:
+        if self._handle is None:
+            self._device.queue.submit([self._public])
+        else:
+            lib.wgpuQueueSubmit(self._device.queue._internal, 1, [self._handle])
+
+
 def record(compute_pass: Any, dispatches: Sequence[Dispatch]) -> None:
-    """Errors are not raised here but by the encoder's `finish`, as WebGPU specifies."""
-    if not ENABLED:
-        for pipeline, group, grid in dispatches:
-            compute_pass.set_pipeline(pipeline)
-            compute_pass.set_bind_group(0, group)
-            compute_pass.dispatch_workgroups(*grid)
-        return
-    handle, null = compute_pass._internal, ffi.NULL
-    for pipeline, group, (x, y) in dispatches:
-        lib.wgpuComputePassEncoderSetPipeline(handle, pipeline._internal)
-        lib.wgpuComputePassEncoderSetBindGroup(handle, 0, group._internal, 0, null)
-        lib.wgpuComputePassEncoderDispatchWorkgroups(handle, x, y, 1)
+    """Fill and end a pass through the public interface."""
+    for pipeline, group, grid in dispatches:
+        compute_pass.set_pipeline(pipeline)
+        compute_pass.set_bind_group(0, group)
+        compute_pass.dispatch_workgroups(*grid)
+    compute_pass.end()
 
 
 def timestamp_seconds(device: Any) -> float:

@@ -15,13 +15,16 @@ from .wgsl import WGSL
 SHORT_AXIS = 32  # below this, a thread per output
 BUSY_THREADS = 2**17  # about what a large GPU keeps in flight
 WARP = 32  # threads that should read one unbroken run
+ACROSS = 8  # output quads side by side, when members take turns down columns
+DOWN = 2  # terms that a member takes at each of those turns
+MOST = 256
 IN_REGISTERS = 8  # quads of a row that one thread may hold
 
 
 def _threads(kernel: Kernel, capabilities: Capabilities, width: int) -> int:
     """The largest workgroup that has room for every thread's totals at `width` lanes."""
     room = capabilities.workgroup_bytes // (4 * width * len(kernel.terms))
-    return min(256, capabilities.workgroup_threads, power_of_two(room + 1) // 2)
+    return min(MOST, capabilities.workgroup_threads, power_of_two(room + 1) // 2)
 
 
 def team_size(kernel: Kernel, capabilities: Capabilities) -> int:
@@ -34,7 +37,7 @@ def team_size(kernel: Kernel, capabilities: Capabilities) -> int:
         return min(threads, max(min(WARP, power_of_two(kernel.extent // 4)), power_of_two(kernel.extent // 16)))
     quads = ceil_div(kernel.size, 4)
     wanted = max(BUSY_THREADS // quads, kernel.extent // 4096)
-    most = min(max(threads // min(8, power_of_two(quads)), 1), power_of_two(kernel.extent // 8))
+    most = min(max(threads // min(ACROSS, power_of_two(quads)), 1), power_of_two(kernel.extent // 8))
     return min(power_of_two(wanted), most)
 
 
@@ -54,7 +57,7 @@ def _combine(
             program.line(f"{array}[thread] = {text};")
         program.barrier()
         with program.block(f"for (var gap = {team // 2}; gap > 0; gap >>= 1u)"):
-            with program.block(f"if ({program.value(member)} < gap)"):
+            with program.block(f"if ({program.values([member])[0]} < gap)"):
                 for n in range(0, len(flat), len(fold.terms)):
                     _merge_pair(program, fold, arrays[n : n + len(fold.terms)], stride)
             program.barrier()
@@ -86,10 +89,10 @@ def cooperative(program: WGSL, team: int) -> Generated:
         quad = group * teams + local
         four = lanes.quad_lanes(kernel, layout, quad)
         for fold in kernel.folds:
-            partials = lanes.partial_totals(fold, kernel.axis, four, 4 if along else 2, member, team)
+            partials = lanes.partial_totals(fold, kernel.axis, four, 4 if along else DOWN, member, team)
             totals = _combine(program, fold, partials, thread, member, team, 1 if along else teams)
             four = lanes.with_totals(four, fold, totals)
-        with program.block(f"if ({' && '.join([program.value(member == 0), *program.below(quad, layout.quads)])})"):
+        with program.block(f"if ({' && '.join([*program.values([member == 0]), *program.below(quad, layout.quads)])})"):
             program.store(quad, lanes.values(kernel, four))
     return program.finish("workgroup reduction", layout)
 

@@ -56,11 +56,6 @@ class Transfers:
         staging = self.staging.pop(mode, None)
         return staging if staging is not None and staging.size >= room else self._create_buffer(room, _USAGES[mode])
 
-    def _submit_copy(self, *copy: Any) -> None:
-        encoder = self._gpu.create_command_encoder()
-        encoder.copy_buffer_to_buffer(*copy)
-        self._gpu.queue.submit([encoder.finish()])
-
     def write(self, block: Any, data: HostArray) -> None:
         """`data` is bytes."""
         whole = data.size // 4 * 4
@@ -69,7 +64,7 @@ class Transfers:
             for start in range(0, whole, staging.size):
                 piece = data[start : min(start + staging.size, whole)]
                 self._mapper.use(staging, "WRITE", piece.size, partial(_copy, source=piece))
-                self._submit_copy(staging, 0, block, start, piece.size)
+                native.Commands(self._gpu, move=(staging, 0, block, start, piece.size)).submit()
             self.staging["WRITE"] = staging
         elif whole:
             self._gpu.queue.write_buffer(block, 0, data[:whole])
@@ -82,7 +77,7 @@ class Transfers:
         staging = self._take_staging("READ", result.size)
         for start in range(0, result.size, staging.size):
             piece = result[start : start + staging.size]
-            self._submit_copy(block, start, staging, 0, piece.size)
+            native.Commands(self._gpu, move=(block, start, staging, 0, piece.size)).submit()
             meanwhile()
             self._mapper.use(staging, "READ", piece.size, partial(_copy, piece))
         self.staging["READ"] = staging

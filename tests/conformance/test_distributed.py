@@ -1,0 +1,88 @@
+"""A model over a local Dask cluster of two processes, one of which is killed on the way."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper, save
+from support import assert_close
+
+import twinshade as ts
+
+distributed = pytest.importorskip("dask.distributed")
+da = pytest.importorskip("dask.array")
+
+WEIGHTS = np.random.default_rng(0).standard_normal((6, 3), np.float32)
+
+
+@pytest.fixture
+def model(tmp_path):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"]), helper.make_node("ArgMax", ["y"], ["best"], axis=1)]
+    describe = helper.make_tensor_value_info
+    outputs = [describe("y", TensorProto.FLOAT, ["n", 3]), describe("best", TensorProto.INT64, ["n", 1])]
+    inputs = [describe("x", TensorProto.FLOAT, ["n", 6])]
+    graph = helper.make_graph(nodes, "g", inputs, outputs, [numpy_helper.from_array(WEIGHTS, "w")])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    loaded = ts.load(tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").unlink()  # workers must not need the file
+    return loaded
+
+
+@pytest.fixture(params=["webgpu", "webgl"])
+def client(request):
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "env": {"TWINSHADE_BACKEND": request.param}}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        client.backend = request.param
+        yield client
+
+
+def test_every_item_comes_back_once_and_in_order(model, client, tmp_path, rng):
+    def die_once(name):
+        time.sleep(0.05)
+        try:
+            os.close(os.open(tmp_path / name, os.O_CREAT | os.O_EXCL))
+        except FileExistsError:
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def chunk_that_kills(chunk):
+        if chunk[0, 0] == 40:
+            die_once("first death")
+        return chunk
+
+    def read_that_kills(path):
+        if path.endswith("item 9.npy"):
+            die_once("second death")
+        return np.load(path)
+
+    def holdings():
+        from twinshade import distributed, runtime
+
+        return len(distributed._loaded), [info.backend for info in runtime.runtimes]
+
+    x = rng.standard_normal((83, 6), np.float32)
+    x[:, 0] = np.arange(83)
+    lazy = ts.distributed.map_model(model, da.from_array(x, (5, 6)).map_blocks(chunk_that_kills, meta=x[:0]))
+    y, best = da.compute(*lazy)
+    assert_close(y, x @ WEIGHTS)
+    assert best.dtype == lazy[1].dtype == np.int64 and best[:, 0].tolist() == (x @ WEIGHTS).argmax(1).tolist()
+
+    paths = [tmp_path / f"item {n}.npy" for n in range(20)]
+    for n, path in enumerate(paths):
+        np.save(path, x[n : n + 1])
+    for read in (read_that_kills, None):
+        results = ts.distributed.map_model(model, paths, read=read)
+        assert_close(np.concatenate([y for y, _ in results]), x[:20] @ WEIGHTS)
+    assert (tmp_path / "first death").exists() and (tmp_path / "second death").exists()
+    held = list(client.run(holdings).values())
+    assert (1, [client.backend]) in held and all(own in ((1, [client.backend]), (0, [])) for own in held)
+
+
+def test_bad_items_are_named(model):
+    with pytest.raises(ts.ArgumentError, match="Dask array or a list of paths"):
+        ts.distributed.map_model(model, np.ones((2, 6)))
