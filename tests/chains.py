@@ -4,6 +4,7 @@ Values stay whole and small, so every backend must give exactly NumPy's, in any 
 comparison in the middle of a chain cannot tip the other way.
 """
 
+import re
 from math import prod
 
 import numpy as np
@@ -18,7 +19,7 @@ LARGEST, MOST_ELEMENTS = 100, 400_000
 def random_shape(rng):
     if rng.random() < 0.1:
         return tuple(rng.permutation([int(rng.integers(65536, 70000)), *rng.integers(1, 3, rng.integers(3))]).tolist())
-    rank = rng.integers(9) if rng.random() < 0.4 else rng.integers(1, 4)
+    rank = int(rng.integers(9) if rng.random() < 0.4 else rng.integers(1, 4))
     sizes = [1, 2, 3, 4, 5] + [0] * (rng.random() < 0.15) + [7, 9, 33, 67] * (rank < 3)
     return tuple(rng.choice(sizes, rank).tolist())
 
@@ -73,6 +74,8 @@ def run_step(xp, source, x, y):
 
 def exact_result(source, x, y):
     """NumPy's result, or None if the step does not apply to these arrays or could round."""
+    if not x.ndim and re.search(r"axis=-?\d|repeat", source):  # NumPy lends a scalar an axis here and there
+        return None
     if "@" in source and prod(x.shape[:-2]) * max(x.shape[-2:] + y.shape[-2:], default=0) ** 2 > MOST_ELEMENTS:
         return None
     if x.size * y.size > 100 * MOST_ELEMENTS and "y" in source and x.shape != y.shape:
