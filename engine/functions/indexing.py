@@ -23,16 +23,17 @@ _OP = "index"
 
 def _entry(item: Any) -> Any:
     """One part of a key as None, Ellipsis, a slice, an int or an array."""
-    if item is None or item is ... or isinstance(item, slice) or type(item) is Array:
+    if item is None or item is ... or type(item) in (int, slice, Array):
         return item
-    if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_) and not hasattr(item, "__len__"):
-        return operator.index(item)
     try:
-        return host_indices(_OP, item)
+        given = host_indices(_OP, item)
     except (DTypeError, ShapeError):
+        if hasattr(item, "__index__") and not hasattr(item, "__len__"):
+            return operator.index(item)
         raise IndexingError(
             f"{_OP}: cannot index with {item!r}; use integers, slices, ..., None, or arrays of integers or bools"
         ) from None
+    return int(given) if not given.ndim and given.dtype.kind in "iu" else given
 
 
 def _is_array(entry: Any) -> bool:
