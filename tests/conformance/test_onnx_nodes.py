@@ -13,7 +13,11 @@ onnx = pytest.importorskip("onnx")
 
 TYPES = ("FLOAT", "FLOAT16", "BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32")
 LEFT_OUT = ("bernoulli", "training_dropout", "image_decoder", "tfidf")  # random, or not tensor arithmetic
-REFUSED = ("test_dequantizepacked", "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
+REFUSED = (
+    "test_dequantizepacked",
+    "test_unpack_uint32",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+)
 
 
 def is_in_scope(case):

@@ -106,8 +106,11 @@ def pad(x: Tensor, pads: Ints, value: Value = None, axes: Ints | None = None, *,
     axes = normal_axes("Pad", axes, x.ndim)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         if before < 0 or after < 0:
+            length = x.shape[axis] + before + after
             x = part(x, axis, max(-before, 0), max(x.shape[axis] + min(after, 0), 0))
-        widths[axis] = max(before, 0), max(after, 0)
+            added = length - x.shape[axis]  # less than asked, if one end crops into the other's padding
+            before, after = (0, added) if before < 0 else (added, 0)
+        widths[axis] = before, after
     if not any(map(any, widths)):
         return x
     fill = np.array(value or 0, x.dtype) if value is None or isinstance(value, float) else value
