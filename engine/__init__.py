@@ -24,6 +24,7 @@ from numpy import (
 )
 
 from twinshade import distributed, image, interop, lang, nn, optim, random, testing, tfjs
+from twinshade import fft, image, linalg, nn, testing
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
@@ -283,6 +284,9 @@ from twinshade.functions.transcendental import (
     tan,
     tanh,
 )
+from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
+from twinshade.functions.promotion import astype
+from twinshade.functions.subscripts import diag, diagonal, einsum, trace
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
 from twinshade.importers import Model, TensorInfo, load, register_op
@@ -440,6 +444,8 @@ __all__ = [
     "equal",
     "erf",
     "errstate",
+    "dot",
+    "einsum",
     "exp",
     "exp2",
     "expand_dims",
@@ -452,6 +458,7 @@ __all__ = [
     "flip",
     "fliplr",
     "flipud",
+    "fft",
     "float16",
     "float32",
     "float64",
@@ -477,6 +484,7 @@ __all__ = [
     "image",
     "inexact",
     "inf",
+    "inner",
     "int8",
     "int16",
     "int32",
@@ -502,6 +510,8 @@ __all__ = [
     "less_equal",
     "lexsort",
     "linspace",
+    "kron",
+    "linalg",
     "load",
     "load_parameters",
     "log",
@@ -552,6 +562,7 @@ __all__ = [
     "op",
     "optim",
     "pad",
+    "outer",
     "parity",
     "percentile",
     "permute_dims",
@@ -624,6 +635,9 @@ __all__ = [
     "triu",
     "true_divide",
     "trunc",
+    "tensordot",
+    "testing",
+    "trace",
     "uint8",
     "uint16",
     "uint32",
@@ -638,6 +652,8 @@ __all__ = [
     "use_backend",
     "value_and_grad",
     "var",
+    "vdot",
+    "vecdot",
     "vjp",
     "vsplit",
     "vstack",

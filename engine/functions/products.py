@@ -1,20 +1,22 @@
 """Products of two arrays. Each names the axes of its operands, and `contract` does the rest."""
 
+from collections.abc import Sequence
 from functools import partial
 
+import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import cast, promote
 from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, COMPLEX64, INT32
-from twinshade.shared.errors import ShapeError
+from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.op import Op
 from twinshade.shared.ops import products as ops
 from twinshade.shared.ops.products import Labels
 from twinshade.shared.shapes import Shape
 
-__all__ = ["matmul"]
+__all__ = ["dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def contract(op: Op, a: Array, b: Array, left: Labels, right: Labels, result: Labels, shape: Shape) -> Array:
@@ -68,3 +70,101 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     left, right = (*range(2 - a.ndim, 0), *row, 1), (*range(2 - b.ndim, 0), 1, *column)
     shape = (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
     return contract(ops.matmul, a, b, left, right, (*range(-len(batch), 0), *row, *column), shape)
+
+
+def _sum_over(name: str, a: Array, b: Array, first: Sequence[int], second: Sequence[int]) -> Array:
+    """Pair the axes `first` of `a` with `second` of `b`. The result has the other axes of `a`, then of `b`."""
+    first, second = shapes.normal_axes(name, first, a.ndim), shapes.normal_axes(name, second, b.ndim)
+    if [a.shape[axis] for axis in first] != [b.shape[axis] for axis in second]:
+        raise ShapeError(
+            f"{name}: axes {first} of shape {a.shape} are summed against axes {second} of shape {b.shape}, "
+            "so their sizes must be equal"
+        )
+    left = tuple(range(a.ndim))
+    right = tuple(first[second.index(axis)] if axis in second else a.ndim + axis for axis in range(b.ndim))
+    sizes = {label: n for label, n in zip(left + right, a.shape + b.shape, strict=True) if label not in first}
+    return contract(ops.matmul, a, b, left, right, tuple(sizes), tuple(sizes.values()))
+
+
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, axes: int | Sequence[int | Sequence[int]] = 2) -> Array:
+    """The sum of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.
+
+    >>> ts.tensordot(np.ones((2, 3, 4)), np.ones((4, 3, 5)), axes=([1, 2], [1, 0])).shape
+    (2, 5)
+    """
+    a, b = promote("tensordot", x1, x2)
+    if not isinstance(axes, Sequence):
+        count = shapes.integer("tensordot", "axes", axes, least=0)
+        return _sum_over("tensordot", a, b, range(-count, 0), range(count))
+    if len(axes) != 2:
+        raise ArgumentError(f"tensordot: axes must be a count or a pair of lists, one for each operand, not {axes}")
+    first, second = (shapes.integers("tensordot", "axes", side) for side in axes)
+    return _sum_over("tensordot", a, b, first, second)
+
+
+def dot(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The sum of products over the last axis of `a` and the second last, or only, axis of `b`.
+
+    >>> int(ts.dot([1, 2], [3, 4]))
+    11
+    """
+    a, b = promote("dot", a, b)
+    return _sum_over("dot", a, b, [-1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else a * b
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The sum of products over the last axis of both arrays.
+
+    >>> ts.inner(np.ones((2, 3)), np.ones((4, 3))).shape
+    (2, 4)
+    """
+    a, b = promote("inner", a, b)
+    return _sum_over("inner", a, b, [-1], [-1]) if a.ndim and b.ndim else a * b
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """Dot products of the vectors along `axis`, the first conjugated. The other axes broadcast.
+
+    >>> np.asarray(ts.vecdot([[1, 2], [3, 4]], [1, 10])).tolist()
+    [21, 43]
+    """
+    a, b = (ts.moveaxis(x, shapes.normal_axis("vecdot", axis, x.ndim), -1) for x in promote("vecdot", x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ShapeError(f"vecdot: the vectors have {a.shape[-1]} and {b.shape[-1]} elements; they must be as long")
+    shape = shapes.broadcast("vecdot", a.shape[:-1], b.shape[:-1])
+    left, right = tuple(range(1 - a.ndim, 1)), tuple(range(1 - b.ndim, 1))
+    return contract(ops.matmul, ts.conj(a), b, left, right, tuple(range(-len(shape), 0)), shape)
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The dot product of two flattened arrays, the first conjugated.
+
+    >>> int(ts.vdot([[1, 2], [3, 4]], [1, 1, 1, 1]))
+    10
+    """
+    a, b = (ts.reshape(x, (-1,)) for x in promote("vdot", a, b))
+    return _sum_over("vdot", ts.conj(a), b, [0], [0])
+
+
+def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The matrix of products of each element of `a` with each of `b`.
+
+    >>> np.asarray(ts.outer([1, 2], [1, 10])).tolist()
+    [[1, 10], [2, 20]]
+    """
+    a, b = promote("outer", a, b)
+    return ts.reshape(a, (a.size, 1)) * ts.reshape(b, (1, b.size))
+
+
+def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The Kronecker product: a copy of `b` scaled by each element of `a`.
+
+    >>> np.asarray(ts.kron([1, 10], [1, 2, 3])).tolist()
+    [1, 2, 3, 10, 20, 30]
+    """
+    a, b = promote("kron", a, b)
+    rank = max(a.ndim, b.ndim)
+    blocks, block = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    scales = ts.reshape(a, [size for n in blocks for size in (n, 1)])
+    copies = ts.reshape(b, [size for n in block for size in (1, n)])
+    return ts.reshape(scales * copies, [m * n for m, n in zip(blocks, block, strict=True)])

@@ -3,15 +3,16 @@
 from typing import TypeAlias
 
 from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Contraction, Input
-from twinshade.shared.op import Op
+from twinshade.shared.forms import Contraction, Input, Map
+from twinshade.shared.op import Op, planewise_op
 from twinshade.shared.shapes import Shape
+from twinshade.shared.simplify import select
 
-Labels: TypeAlias = tuple[int, ...]  # a name for each axis, as in einsum, all different
+Labels: TypeAlias = tuple[int, ...]  # a name for each axis, as in einsum
 
 
 def _contract(a: Input, b: Input, left: Labels, right: Labels, result: Labels, shape: Shape) -> Contraction:
-    """Labels that the result lacks are summed over. An axis of size 1 broadcasts."""
+    """Labels that the result lacks are summed over. An axis of size 1 broadcasts. No operand repeats a label."""
     summed: dict[int, int] = {}
     for label, n in zip(left + right, a.shape + b.shape, strict=True):
         if label not in result and n != 1:
@@ -29,3 +30,26 @@ def _contract(a: Input, b: Input, left: Labels, right: Labels, result: Labels, s
 
 matmul = Op(_contract, "matmul")
 einsum = Op(_contract, "einsum")
+
+
+@planewise_op
+def take_diagonals(x: Input, labels: Labels, result: Labels) -> Map:
+    """The elements at which axes of the same label have the same index, with an axis for each of `result`."""
+
+    def element(*index: Expr) -> Expr:
+        return x[[index[result.index(label)] for label in labels]]
+
+    return Map([x.shape[labels.index(label)] for label in result], x.dtype, element)
+
+
+@planewise_op
+def put_diagonals(x: Input, labels: Labels, result: Labels) -> Map:
+    """Zeros, with `x` where `take_diagonals` would find it."""
+
+    def element(*index: Expr) -> Expr:
+        value = x[[index[result.index(label)] for label in labels]]
+        for i, label in zip(index, result, strict=True):
+            value = select(i == index[result.index(label)], value, False)
+        return value
+
+    return Map([x.shape[labels.index(label)] for label in result], x.dtype, element)

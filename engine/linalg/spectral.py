@@ -1,0 +1,265 @@
+"""Eigenvalues and singular values by Jacobi's method, and what follows from them.
+
+Both rotate the rows of `[A | I]` into `[X A | X]`, with `X` unitary. Singular values want the rows of `X A`
+orthogonal to each other, and eigenvalues want each orthogonal to the other rows of `X`. The number of sweeps is
+fixed by the size, so nothing is read back.
+"""
+
+from typing import Any, NamedTuple
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import promote
+from twinshade.functions.subscripts import diagonal_matrices
+from twinshade.ops import apply
+from twinshade.shared import shapes
+from twinshade.shared.dtypes import COMPLEX64, INT32
+from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.ops import jacobi as ops
+
+from .matrices import (
+    EPSILON,
+    adjoint,
+    as_matrices,
+    balancing_factor,
+    diagonal_of,
+    divide_or_zero,
+    from_planes,
+    hermitian_from_lower,
+    identity,
+    largest,
+    to_planes,
+    uniform,
+    with_gradient,
+)
+from .triangular import qr
+
+_EXPONENT = 40  # of the largest element while rotating: high, so that the squares of small ones do not underflow
+_SPARE_SWEEPS = 3  # over log2(n); random, clustered and graded spectra up to n = 256 converge with one to spare
+
+
+class EighResult(NamedTuple):
+    """Ascending eigenvalues, and an eigenvector for each as a column."""
+
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class SVDResult(NamedTuple):
+    """Left singular vectors as columns, descending singular values, and right singular vectors as rows."""
+
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def _rotated(a: Array, hermitian: bool, track: bool = True) -> tuple[Array, Array]:
+    """`X A`, and `X` if it is to be tracked."""
+    n, width = a.shape[-2:]
+    # Whole quads in each half of a row let every step load four columns at once.
+    padded, tracked = shapes.round_up(width, 4), shapes.round_up(n, 4) if track else 0
+    filler = ts.zeros((*a.shape[:-1], padded - width), dtype=a.dtype)
+    planes = to_planes(ts.concat([a, filler, identity(a, n, tracked)], axis=-1))
+    sweeps = (n - 1).bit_length() + _SPARE_SWEEPS if n > 2 else 2 * (n - 1)
+    for step in [uniform(step) for step in range(n)] * sweeps:
+        found = apply(ops.rotations, planes, step, padded, padded if hermitian else 0)
+        planes = apply(ops.rotate, planes, found, step)
+    both = from_planes(planes, a.shape[:-2])
+    return both[..., :width], both[..., padded : padded + n]
+
+
+def _in_order(values: Array, rows: Array, descending: bool) -> tuple[Array, Array]:
+    order = ts.argsort(values, axis=-1, descending=descending)
+    return ts.take_along_axis(values, order, axis=-1), ts.take_along_axis(rows, order[..., None], axis=-2)
+
+
+def _gaps(values: Array) -> Array:
+    return values[..., None, :] - values[..., None]
+
+
+def _skew(x: Array) -> Array:
+    return x - adjoint(x)
+
+
+def _eigh_gradient(g: tuple[Array, Array], y: tuple[Array, Array], a: Array) -> tuple[Array]:
+    values, v = y
+    middle = diagonal_matrices(g[0]) + divide_or_zero(_skew(adjoint(v) @ g[1]), 2 * _gaps(values))
+    return (v @ middle @ adjoint(v),)
+
+
+@with_gradient(_eigh_gradient)
+def _eigh(a: Array) -> tuple[Array, Array]:
+    a = hermitian_from_lower(a)
+    factor = balancing_factor(a, (-2, -1), _EXPONENT)
+    y, x = _rotated(a * factor, hermitian=True)
+    values, x = _in_order(ts.real(ts.vecdot(x, y)) / factor[..., 0], x, descending=False)
+    return values, adjoint(x)
+
+
+def _from_triangle(name: str, x: ArrayLike, triangle: str) -> EighResult:
+    a = as_matrices(name, x, square=True)
+    return EighResult(*_eigh(a if shapes.option(name, "UPLO", triangle, ("L", "U")) == "L" else adjoint(a)))
+
+
+def eigh(x: ArrayLike, /, UPLO: str = "L") -> EighResult:
+    """The eigenvalues and eigenvectors of Hermitian matrices, of which one triangle is read.
+
+    An eigenvector's sign may differ from NumPy's.
+
+    >>> np.asarray(ts.linalg.eigh([[5, 0], [0, 2]]).eigenvalues).tolist()
+    [2.0, 5.0]
+    """
+    return _from_triangle("eigh", x, UPLO)
+
+
+def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> Array:
+    """The ascending eigenvalues of Hermitian matrices, of which one triangle is read.
+
+    >>> np.asarray(ts.linalg.eigvalsh([[2, 1], [1, 2]])).round(5).tolist()
+    [1.0, 3.0]
+    """
+    return _from_triangle("eigvalsh", x, UPLO).eigenvalues
+
+
+def _singular_rows(a: Array, track: bool) -> tuple[Array, Array]:
+    """The singular values of wide matrices in any order, and if tracked the adjoint of their left vectors."""
+    factor = balancing_factor(a, (-2, -1), _EXPONENT)
+    a = a * factor
+    if a.shape[-1] > 2 * a.shape[-2]:
+        a = adjoint(qr(adjoint(a), mode="r"))  # square, with the same values and left vectors
+    y, x = _rotated(a, hermitian=False, track=track)
+    return ts.linalg.vector_norm(y, axis=-1) / factor[..., 0], x
+
+
+def _svd_gradient(g: tuple[Array, ...], y: tuple[Array, ...], a: Array, full: bool) -> tuple[Array]:
+    k = a.shape[-2]
+    (u, s, vh), (gu, gs, gvh) = ((u, s, vh[..., :k, :]) for u, s, vh in (y, g))
+    left, right = _skew(adjoint(u) @ gu), _skew(vh @ adjoint(gvh))
+    row, column = s[..., None, :], s[..., None]
+    if a.dtype is COMPLEX64:
+        gs = gs + divide_or_zero(diagonal_of(left), 2 * s)
+    middle = divide_or_zero(divide_or_zero(left * row + column * right, row + column), _gaps(s))
+    rows = (middle + diagonal_matrices(gs)) @ vh
+    if a.shape[-1] > k:
+        rows = rows + divide_or_zero(gvh - gvh @ adjoint(vh) @ vh, column)
+    return (u @ rows,)
+
+
+@with_gradient(_svd_gradient, options=(1,))
+def _wide_svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
+    values, x = _in_order(*_singular_rows(a, track=True), descending=True)
+    # Dividing the rows by their lengths would not do for those that are zero, or only rounding errors.
+    v, r = qr(adjoint(x @ a), mode="complete" if full else "reduced")
+    signs = ts.where(ts.real(diagonal_of(r)) < 0, -1.0, 1.0)
+    return adjoint(x) * signs[..., None, :], values, adjoint(v)
+
+
+def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """`U`, `S` and `Vh`, for which `(U * S) @ Vh` is `x` once they are cut to the length of `S`.
+
+    The signs of a pair of vectors may differ from NumPy's. Without `compute_uv` it is `svdvals`.
+
+    >>> [part.shape for part in ts.linalg.svd(np.ones((5, 3)), full_matrices=False)]
+    [(5, 3), (3,), (3, 3)]
+    """
+    a = as_matrices("svd", x)
+    if not compute_uv:
+        return _svdvals(a)
+    if a.shape[-2] <= a.shape[-1]:
+        return SVDResult(*_wide_svd(a, bool(full_matrices)))
+    v, values, uh = _wide_svd(adjoint(a), bool(full_matrices))
+    return SVDResult(adjoint(uh), values, adjoint(v))
+
+
+def _svdvals_gradient(g: Array, values: Array, a: Array) -> tuple[Array]:
+    u, _, vh = svd(a, full_matrices=False)
+    return (u * g[..., None, :] @ vh,)
+
+
+@with_gradient(_svdvals_gradient)
+def _svdvals(a: Array) -> Array:
+    values, _ = _singular_rows(a if a.shape[-2] <= a.shape[-1] else adjoint(a), track=False)
+    return ts.sort(values, axis=-1, descending=True)
+
+
+def svdvals(x: ArrayLike, /) -> Array:
+    """The singular values of each matrix, in descending order.
+
+    >>> np.asarray(ts.linalg.svdvals([[0, 2], [-4, 0]])).tolist()
+    [4.0, 2.0]
+    """
+    return _svdvals(as_matrices("svdvals", x))
+
+
+def _tolerance(name: str, a: Array, rtol: ArrayLike) -> Array:
+    """The share of the largest singular value up to which one counts as zero, with an axis for those values."""
+    share = as_array(max(a.shape[-2:]) * EPSILON if rtol is None else rtol, name)
+    shapes.broadcast(name, a.shape[:-2], share.shape)
+    return ts.stop_gradient(share)[..., None]
+
+
+def _significant(values: Array, tolerance: Array) -> Array:
+    return values > largest(values, -1) * tolerance
+
+
+def matrix_rank(x: ArrayLike, /, tol: ArrayLike = None, *, rtol: ArrayLike = None) -> Array:
+    """How many singular values exceed `tol`, or `rtol` times the largest, by default `max(m, n)` epsilons.
+
+    >>> int(ts.linalg.matrix_rank([[1, 2], [2, 4]]))
+    1
+    """
+    a = as_array(x, "matrix_rank")
+    a = as_matrices("matrix_rank", a[None] if a.ndim == 1 else a)
+    values = _svdvals(a)
+    if tol is None:
+        return ts.sum(_significant(values, _tolerance("matrix_rank", a, rtol)), axis=-1, dtype=INT32)
+    if rtol is not None:
+        raise ArgumentError("matrix_rank: tol and rtol were both given; give one of them")
+    return ts.sum(values > as_array(tol, "matrix_rank")[..., None], axis=-1, dtype=INT32)
+
+
+def _pinv_gradient(g: Array, p: Array, a: Array, tolerance: Array) -> tuple[Array, None]:
+    ph, gh = adjoint(p), adjoint(g)
+    left, right = gh @ (p @ ph), ph @ (p @ gh)
+    return left - a @ (p @ left) + right - right @ (p @ a) - ph @ (g @ ph), None
+
+
+@with_gradient(_pinv_gradient)
+def _pinv(a: Array, tolerance: Array) -> Array:
+    u, values, vh = svd(a, full_matrices=False)
+    inverses = divide_or_zero(1, ts.where(_significant(values, tolerance), values, 0))
+    return adjoint(u * inverses[..., None, :] @ vh)
+
+
+def pinv(x: ArrayLike, /, rcond: ArrayLike = None, *, rtol: ArrayLike = None) -> Array:
+    """The pseudo-inverse, in which singular values up to `rtol` times the largest count as zero.
+
+    `rcond` is NumPy's name for `rtol`. The default is the Array API's, `max(m, n)` epsilons.
+
+    >>> np.asarray(ts.linalg.pinv([[1, 1], [1, 1]])).round(5).tolist()
+    [[0.25, 0.25], [0.25, 0.25]]
+    """
+    if rcond is not None and rtol is not None:
+        raise ArgumentError("pinv: rcond and rtol were both given; give one of them")
+    a = as_matrices("pinv", x)
+    tolerance = _tolerance("pinv", a, rtol if rcond is None else rcond)
+    return adjoint(_pinv(adjoint(a), tolerance)) if a.shape[-2] < a.shape[-1] else _pinv(a, tolerance)
+
+
+def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+    """The shortest `x` that minimizes `|a @ x - b|`, the squared residuals, the rank and the singular values.
+
+    Unlike NumPy's, the residuals of a tall matrix are given even if its rank is short.
+
+    >>> np.asarray(ts.linalg.lstsq([[1], [1]], [1, 3])[0]).round(5).tolist()
+    [2.0]
+    """
+    a, b = promote("lstsq", as_matrices("lstsq", a), b)
+    if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != a.shape[:1]:
+        raise ShapeError(f"lstsq: shapes {a.shape} and {b.shape} do not fit; give (m, n) with (m,) or (m, k)")
+    rcond = EPSILON if rcond is not None and rcond < 0 else rcond
+    x, values = pinv(a, rcond) @ b, _svdvals(a)
+    errors = a @ x - b
+    residuals = ts.reshape(ts.real(ts.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))
+    rank = ts.sum(_significant(values, _tolerance("lstsq", a, rcond)), dtype=INT32)
+    return x, residuals if a.shape[0] > a.shape[1] else residuals[:0], rank, values

@@ -1,0 +1,162 @@
+"""Products, transforms and factorizations on hard input. The op cases cover ordinary input on every backend."""
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import twinshade as ts
+
+
+@pytest.fixture(autouse=True)
+def on_cpu():
+    with ts.use_backend("cpu"):
+        yield
+
+
+def hard_matrices(rng, m, n):
+    """A stack that is zero, constant, of low rank, with repeated values, graded, huge and tiny."""
+    k = min(m, n)
+    u, _, vh = np.linalg.svd(rng.standard_normal((m, n)), full_matrices=False)
+    vh = u.T if m == n else vh
+    spectra = [np.arange(k) % 2, np.arange(k) % 3 - 1, np.logspace(0, -12, k)]
+    spectra += [rng.standard_normal(k) * scale for scale in (1e30, 1e-30)]
+    return np.stack([np.zeros((m, n)), np.ones((m, n)), *(u * s @ vh for s in spectra)]).astype("float32")
+
+
+def assert_near(got, want, matrices):
+    """Within rounding of each matrix's own size."""
+    errors = np.abs(np.asarray(got, float) - want).reshape(len(want), -1).max(axis=1)
+    assert np.all(errors <= 4e-6 * np.linalg.norm(matrices.astype(float), 2, axis=(1, 2))), errors
+
+
+def assert_orthonormal(q):
+    assert_close(q.mT @ q, np.broadcast_to(np.eye(q.shape[-1]), (len(q), q.shape[-1], q.shape[-1])))
+
+
+def test_eigh_of_hard_matrices(backend, rng):
+    a = hard_matrices(rng, 10, 10)
+    values, v = map(np.asarray, ts.linalg.eigh(a))
+    assert_near(values, np.linalg.eigvalsh(a.astype(float)), a)
+    assert_near(v * values[:, None] @ v.mT, a, a)
+    assert_orthonormal(v)
+
+
+def test_svd_of_hard_matrices(backend, rng):
+    a = hard_matrices(rng, 17, 7)
+    u, values, vh = map(np.asarray, ts.jit(ts.linalg.svd)(a))
+    assert_near(values, np.linalg.svdvals(a.astype(float)), a)
+    assert_near(u[..., :7] * values[:, None] @ vh, a, a)
+    assert_orthonormal(u)
+    assert_orthonormal(vh)
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (9, 4), (4, 9), (1, 1), (2, 2)])
+def test_qr_and_rank_of_hard_matrices(rng, shape):
+    a = hard_matrices(rng, *shape)
+    q, r = map(np.asarray, ts.linalg.qr(a, mode="complete"))
+    assert_near(q @ r, a, a)
+    assert_orthonormal(q)
+    assert not np.tril(r, -1).any()
+    assert_close(ts.linalg.matrix_rank(a[:4]), np.linalg.matrix_rank(a[:4]))
+    assert_close(ts.linalg.pinv(a[:4]), np.linalg.pinv(a[:4], rtol=None))
+
+
+def test_small_values_beside_large_ones_keep_their_digits():
+    a = np.diag([1e-12, 1e12, 1.0]).astype("float32")
+    np.testing.assert_allclose(ts.linalg.eigvalsh(a), [1e-12, 1, 1e12], rtol=1e-6)
+    np.testing.assert_allclose(ts.linalg.svdvals(a), [1e12, 1, 1e-12], rtol=1e-6)
+    np.testing.assert_allclose(ts.linalg.vector_norm([[3e30, 4e30], [3e-30, 4e-30]], axis=1), [5e30, 5e-30], rtol=1e-6)
+    np.testing.assert_allclose(ts.linalg.det(np.diag([1e30, 1e30, -1e-30, 1e-30])), -1, rtol=1e-4)
+
+
+def test_solve_leaves_a_small_residual_when_ill_conditioned():
+    hilbert = (1 / (np.arange(8)[:, None] + np.arange(8) + 1)).astype("float32")
+    b = hilbert.sum(axis=1)
+    assert_close(hilbert.astype(float) @ np.asarray(ts.linalg.solve(hilbert, b)), b)
+
+
+def test_singular_and_indefinite_matrices_are_not_finite(backend):
+    singular = np.array([[1, 2], [2, 4]], "float32")
+    assert not np.isfinite(np.asarray(ts.linalg.inv(singular))).any()
+    assert np.isnan(np.asarray(ts.linalg.cholesky(-singular))[0, 0])
+    assert [float(part) for part in ts.linalg.slogdet(singular)] == [0, -np.inf]
+
+
+def test_gradients_where_the_textbook_rule_divides_by_zero():
+    assert_close(ts.grad(ts.linalg.det)(np.array([[1.0, 2], [2, 4]])), [[4.0, -2], [-2, 1]])
+    assert_close(ts.grad(ts.linalg.norm)(np.zeros(3)), np.zeros(3))
+    assert_close(ts.grad(lambda a: ts.sum(ts.linalg.eigvalsh(a)))(np.eye(3)), np.eye(3))
+    assert_close(ts.grad(lambda a: ts.sum(ts.linalg.pinv(a)))(np.eye(3)), -np.ones((3, 3)))
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0), (3, 0), (0, 3)])
+def test_empty_matrices(shape):
+    a = np.zeros(shape, "float32")
+    square = ["cholesky", "det", "eigh", "inv", "slogdet"] if shape[-1] == shape[-2] else []
+    for name in ["qr", "svd", "svdvals", "pinv", "matrix_norm", *square]:
+        got, want = (getattr(xp.linalg, name)(a) for xp in (ts, np))
+        for pair in zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]:
+            assert_close(*pair)
+
+
+@pytest.mark.parametrize("n", [1, 2, 127, 128, 129, 131, 254, 1000, 127 * 127, 65537, 2**17])
+def test_fft_is_accurate_at_any_length(rng, n):
+    x = (rng.standard_normal(n) + 1j * rng.standard_normal(n)).astype("complex64")
+    want = np.fft.fft(x.astype(complex))
+    assert np.linalg.norm(np.asarray(ts.fft.fft(x)) - want) < 6e-7 * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize("target", ["webgpu", "webgl"])
+def test_steps_share_their_programs(target):
+    def counts(fn, x):
+        launches = ts.explain(fn, x, backend=target).launches
+        return len(launches), len({launch.source for launch in launches})
+
+    launches, programs = counts(ts.fft.fft, np.zeros(2**20, "complex64"))
+    assert launches <= 14 and programs <= 9
+    launches, programs = counts(ts.linalg.inv, np.zeros((24, 24), "float32"))
+    assert launches <= 3 * 24 + 4 and programs <= 12
+
+
+def test_einsum_avoids_large_intermediates(rng):
+    a, b, v = rng.standard_normal((50_000, 2)), rng.standard_normal((2, 50_000)), rng.standard_normal(50_000)
+    assert_close(ts.einsum("ij,jk,k", a, b, v), a @ (b @ v))
+
+
+def test_einsum_forms(rng):
+    a, b = rng.integers(-9, 9, (3, 1, 4)), rng.integers(-9, 9, (4, 5))
+    for arguments in [
+        (a, [..., 30], b, [30, 2]),
+        (a, [0, 1, 2], [2, 0]),
+        ("a..., ... -> ...a", a, 2),
+        ("ijk,kl->", a > 0, b > 0),
+        ("Bja,aj->ja", a, b),
+    ]:
+        assert_close(ts.einsum(*arguments), np.einsum(*arguments))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: ts.matmul(x, x), ts.ShapeError, r"matmul: inner sizes differ, \(2, 3\) @ \(2, 3\).*3 rows"),
+        (lambda x: ts.matmul(x, 2), ts.ShapeError, "matmul: an operand has no axis"),
+        (lambda x: ts.tensordot(x, x, 1), ts.ShapeError, "tensordot: .* must be equal"),
+        (lambda x: ts.vecdot(x, x[:, :1]), ts.ShapeError, "vecdot: .* 3 and 1"),
+        (lambda x: ts.einsum("ij,jk", x, x), ts.ShapeError, "einsum: 'j' has two sizes, 3 and 2"),
+        (lambda x: ts.einsum("ii", x), ts.ShapeError, "einsum: 'i' has two sizes"),
+        (lambda x: ts.einsum("i", x), ts.ShapeError, "einsum: 'i' does not fit"),
+        (lambda x: ts.einsum("ij->k", x), ts.ArgumentError, "einsum: the output"),
+        (lambda x: ts.einsum("i.j", x), ts.ArgumentError, "einsum: cannot read"),
+        (lambda x: ts.fft.fft(x, 0), ts.ShapeError, "fft: .* at least one point"),
+        (lambda x: ts.fft.fft(x, 2**40), ts.LimitError, "fft: .* past the limit"),
+        (lambda x: ts.fft.fft(x, norm="unit"), ts.ArgumentError, "fft: unknown norm"),
+        (lambda x: ts.fft.rfft(x * 1j), ts.DTypeError, "rfft: the input must be real"),
+        (lambda x: ts.linalg.inv(x), ts.ShapeError, "inv: .* not square"),
+        (lambda x: ts.linalg.svd(x[0]), ts.ShapeError, "svd: .* not a matrix"),
+        (lambda x: ts.linalg.solve(x[:, :2], x[0]), ts.ShapeError, "solve: .* needs 2 rows"),
+        (lambda x: ts.linalg.norm(x, 3), ts.ArgumentError, "norm: unknown ord"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call(np.ones((2, 3), "float32"))
