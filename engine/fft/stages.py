@@ -90,7 +90,7 @@ def _by_stages(x: Array, radices: Shape, inverse: bool, scale: float) -> Array:
         state, done = ts.permute_dims(state, (0, 2, 1, 3)), done * radix
     digits = ts.reshape(state, (rows, 2, *radices))
     ordered = ts.reshape(ts.permute_dims(digits, (1, 0, *range(len(radices) + 1, 1, -1))), (2, rows, n))
-    return Array(ordered[0]._node, ordered[1]._node)
+    return ts.complex(*ts.unstack(ordered))
 
 
 def _by_convolution(x: Array, inverse: bool, scale: float) -> Array:

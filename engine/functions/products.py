@@ -28,9 +28,8 @@ def contract(op: Op, a: Array, b: Array, left: Labels, right: Labels, result: La
     if a.dtype is BOOL:
         return cast(product(cast(a, INT32), cast(b, INT32)), BOOL)
     if a.dtype is COMPLEX64:
-        (p, q), (r, s) = map(Array, a._planes), map(Array, b._planes)
-        real, imag = product(p, r) - product(q, s), product(p, s) + product(q, r)
-        return Array(real._node, imag._node)
+        (p, q), (r, s) = ((ts.real(x), ts.imag(x)) for x in (a, b))
+        return ts.complex(product(p, r) - product(q, s), product(p, s) + product(q, r))
     return product(a, b)
 
 

@@ -76,7 +76,7 @@ def to_planes(x: Array) -> Array:
 
 def from_planes(planes: Array, batch: Shape) -> Array:
     x = ts.reshape(planes, (planes.shape[0], *batch, *planes.shape[2:]))
-    return Array(*(plane._node for plane in ts.unstack(x)))
+    return ts.complex(*ts.unstack(x)) if len(x) == 2 else x[0]
 
 
 def uniform(number: int) -> Array:
