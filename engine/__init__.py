@@ -181,7 +181,7 @@ from twinshade.functions.logic import (
     where,
 )
 from twinshade.functions.padding import pad
-from twinshade.functions.products import matmul
+from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
 from twinshade.functions.rearranging import diag, diagonal, flip, fliplr, flipud, repeat, roll, rot90, tile
 from twinshade.functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
@@ -287,6 +287,7 @@ from twinshade.functions.transcendental import (
 from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
 from twinshade.functions.subscripts import diag, diagonal, einsum, trace
+from twinshade.functions.subscripts import einsum, trace
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
 from twinshade.importers import Model, TensorInfo, load, register_op
@@ -445,6 +446,7 @@ __all__ = [
     "erf",
     "errstate",
     "dot",
+    "dstack",
     "einsum",
     "exp",
     "exp2",
@@ -455,10 +457,10 @@ __all__ = [
     "fabs",
     "finfo",
     "flatnonzero",
+    "fft",
     "flip",
     "fliplr",
     "flipud",
-    "fft",
     "float16",
     "float32",
     "float64",
@@ -563,6 +565,7 @@ __all__ = [
     "optim",
     "pad",
     "outer",
+    "pad",
     "parity",
     "percentile",
     "permute_dims",
@@ -637,7 +640,9 @@ __all__ = [
     "trunc",
     "tensordot",
     "testing",
+    "tile",
     "trace",
+    "transpose",
     "uint8",
     "uint16",
     "uint32",

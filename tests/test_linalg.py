@@ -72,7 +72,7 @@ def test_small_values_beside_large_ones_keep_their_digits():
 def test_solve_leaves_a_small_residual_when_ill_conditioned():
     hilbert = (1 / (np.arange(8)[:, None] + np.arange(8) + 1)).astype("float32")
     b = hilbert.sum(axis=1)
-    assert_close(hilbert.astype(float) @ np.asarray(ts.linalg.solve(hilbert, b)), b)
+    assert_close(hilbert @ np.asarray(ts.linalg.solve(hilbert, b)), b)
 
 
 def test_singular_and_indefinite_matrices_are_not_finite(backend):

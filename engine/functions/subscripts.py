@@ -1,4 +1,4 @@
-"""Einstein's notation, and the other functions that read diagonals.
+"""Einstein's notation, and the trace.
 
 Each operand first gives up its diagonals and the axes that nothing else uses. Then operands are contracted in
 pairs, each time the pair that shrinks the data most.
@@ -18,13 +18,12 @@ from twinshade.functions.products import contract
 from twinshade.functions.promotion import promote
 from twinshade.gradients import gradient
 from twinshade.ops import apply
-from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import products as ops
 from twinshade.shared.ops.products import Labels
 
-__all__ = ["diag", "diagonal", "einsum", "trace"]
+__all__ = ["einsum", "trace"]
 
 # A letter's label is its place here. The axes under an ellipsis are labelled ..., -2, -1, so they broadcast.
 _LETTERS = ascii_uppercase + ascii_lowercase
@@ -158,52 +157,10 @@ def _contract_a_pair(terms: list[Term], result: Labels, sizes: dict[int, int]) -
     return [*(term for number, term in enumerate(terms) if number not in pair), Term(product, tuple(labels))]
 
 
-def take_diagonal(name: str, x: ArrayLike, offset: int, axes: tuple[int, int]) -> Array:
-    """A diagonal of the matrices in two axes, as the last axis."""
-    x, offset = as_array(x, name), shapes.integer(name, "offset", offset)
-    if x.ndim < 2:
-        raise ShapeError(f"{name}: an array of shape {x.shape} has no diagonal; give it at least two axes")
-    x = ts.moveaxis(x, shapes.normal_axes(name, axes, x.ndim), (-2, -1))
-    row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(x.shape[-2] - row, x.shape[-1] - column), 0)
-    labels = (*range(1, x.ndim - 1), 0)
-    return apply(ops.take_diagonals, x[..., row : row + length, column : column + length], (*labels, 0), labels)
-
-
-def diagonal_matrices(x: Array) -> Array:
-    """The matrices whose diagonals are the last axis of `x`."""
-    labels = (*range(1, x.ndim), 0)
-    return apply(ops.put_diagonals, x, labels, (*labels, 0))
-
-
-def diagonal(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A copy of a diagonal of the matrices in two axes, as the last axis. A positive offset is above the main one.
-
-    >>> np.asarray(ts.diagonal([[1, 2], [3, 4]])).tolist()
-    [1, 4]
-    """
-    return take_diagonal("diagonal", a, offset, (axis1, axis2))
-
-
 def trace(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
     """The sum along a diagonal of the matrices in two axes.
 
     >>> int(ts.trace([[1, 2], [3, 4]]))
     5
     """
-    return ts.sum(take_diagonal("trace", a, offset, (axis1, axis2)), axis=-1, dtype=dtype)
-
-
-def diag(v: ArrayLike, /, k: int = 0) -> Array:
-    """The `k`th diagonal of a matrix, or the matrix that has a vector there and zeros elsewhere.
-
-    >>> np.asarray(ts.diag([1, 2])).tolist()
-    [[1, 0], [0, 2]]
-    """
-    v, k = as_array(v, "diag"), shapes.integer("diag", "k", k)
-    if v.ndim == 2:
-        return take_diagonal("diag", v, k, (0, 1))
-    if v.ndim != 1:
-        raise ShapeError(f"diag: shape {v.shape} is neither a vector nor a matrix; use ts.diagonal for a stack")
-    above, below = max(k, 0), max(-k, 0)
-    return ts.pad(diagonal_matrices(v), ((below, above), (above, below)))
+    return ts.sum(ts.diagonal(as_array(a, "trace"), offset, axis1, axis2), axis=-1, dtype=dtype)

@@ -1,7 +1,7 @@
 """Linear algebra on stacks of real or complex matrices: the Array API's `linalg` extension, and more of NumPy's."""
 
-from twinshade.functions.manipulation import matrix_transpose
 from twinshade.functions.products import matmul, tensordot, vecdot
+from twinshade.functions.shaping import matrix_transpose
 
 from .elimination import det, inv, matrix_power, slogdet, solve
 from .norms import cond, matrix_norm, norm, vector_norm

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import promote
-from twinshade.functions.subscripts import diagonal_matrices
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64
@@ -20,6 +19,7 @@ from .matrices import (
     adjoint,
     as_matrices,
     as_stack,
+    diagonal_matrices,
     diagonal_of,
     from_planes,
     identity,

@@ -13,6 +13,7 @@ from twinshade.ops import apply
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import factorizations as ops
+from twinshade.shared.ops.views import diagonal_matrix
 from twinshade.shared.shapes import Axes, Shape
 
 EPSILON = 2.0**-23
@@ -45,6 +46,10 @@ def identity(x: Array, rows: int, columns: int) -> Array:
 
 def diagonal_of(x: Array) -> Array:
     return ts.diagonal(x, axis1=-2, axis2=-1)
+
+
+def diagonal_matrices(x: Array) -> Array:
+    return apply(diagonal_matrix, x, 0, x.shape[-1], x.shape[-1])
 
 
 def hermitian_from_lower(x: Array) -> Array:

@@ -5,9 +5,10 @@ from typing import Any
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import promote
-from twinshade.functions.subscripts import take_diagonal
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
+
+from .matrices import as_stack
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
@@ -16,7 +17,7 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     >>> np.asarray(ts.linalg.diagonal([[1, 2], [3, 4]], offset=1)).tolist()
     [2]
     """
-    return take_diagonal("diagonal", x, offset, (-2, -1))
+    return ts.diagonal(as_stack("diagonal", x), offset, -2, -1)
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
@@ -25,7 +26,7 @@ def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
     >>> int(ts.linalg.trace([[1, 2], [3, 4]]))
     5
     """
-    return ts.sum(take_diagonal("trace", x, offset, (-2, -1)), axis=-1, dtype=dtype)
+    return ts.trace(as_stack("trace", x), offset, -2, -1, dtype)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
-from twinshade.functions.subscripts import diagonal_matrices
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64, INT32
@@ -22,6 +21,7 @@ from .matrices import (
     adjoint,
     as_matrices,
     balancing_factor,
+    diagonal_matrices,
     diagonal_of,
     divide_or_zero,
     from_planes,

@@ -49,8 +49,7 @@ def cases(rng: Generator) -> Iterator[Case]:
         return [xp.vecdot(a, b, axis=-2), xp.vdot(a[0], b), xp.linalg.cross(a, b, axis=-2)]
 
     def diagonals(xp: Any, x: Any) -> list[Any]:
-        main = [xp.diagonal(x, 1, 2, 0), xp.trace(x, -1), xp.diag(x[0], 9), xp.diag(x[0, 0], -2)]
-        return [*main, xp.linalg.diagonal(x, offset=2), xp.linalg.trace(x), xp.linalg.outer(x[0, 0], x[1, 1])]
+        return [xp.trace(x, -1), xp.linalg.diagonal(x, offset=2), xp.linalg.trace(x), xp.linalg.outer(x[0, 0], x[1, 1])]
 
     yield in_both("products", products, data(rng, (2, 2, 3)), data(rng, (2, 3)), differentiable=(0, 1))
     yield in_both("conjugating", conjugating, data(rng, (2, 3, 2), "complex64"), data(rng, (3, 2), "complex64"))
