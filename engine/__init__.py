@@ -23,8 +23,7 @@ from numpy import (
     uint64,
 )
 
-from twinshade import distributed, image, interop, lang, nn, optim, random, testing, tfjs
-from twinshade import fft, image, linalg, nn, testing
+from twinshade import distributed, fft, image, interop, lang, linalg, nn, optim, random, testing, tfjs
 from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
@@ -240,6 +239,7 @@ from twinshade.functions.statistics import (
     sum,
     var,
 )
+from twinshade.functions.subscripts import einsum, trace
 from twinshade.functions.summaries import average, corrcoef, cov, median, percentile, ptp, quantile
 from twinshade.functions.tolerant import (
     allclose,
@@ -284,10 +284,6 @@ from twinshade.functions.transcendental import (
     tan,
     tanh,
 )
-from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
-from twinshade.functions.promotion import astype
-from twinshade.functions.subscripts import diag, diagonal, einsum, trace
-from twinshade.functions.subscripts import einsum, trace
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
 from twinshade.importers import Model, TensorInfo, load, register_op
@@ -437,17 +433,16 @@ __all__ = [
     "distributed",
     "divide",
     "divmod",
+    "dot",
     "dstack",
     "dtype",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
     "erf",
     "errstate",
-    "dot",
-    "dstack",
-    "einsum",
     "exp",
     "exp2",
     "expand_dims",
@@ -455,9 +450,9 @@ __all__ = [
     "expm1",
     "eye",
     "fabs",
+    "fft",
     "finfo",
     "flatnonzero",
-    "fft",
     "flip",
     "fliplr",
     "flipud",
@@ -506,14 +501,14 @@ __all__ = [
     "isposinf",
     "issubdtype",
     "jit",
+    "kron",
     "lang",
     "left_shift",
     "less",
     "less_equal",
     "lexsort",
-    "linspace",
-    "kron",
     "linalg",
+    "linspace",
     "load",
     "load_parameters",
     "log",
@@ -563,7 +558,6 @@ __all__ = [
     "ones_like",
     "op",
     "optim",
-    "pad",
     "outer",
     "pad",
     "parity",
@@ -628,21 +622,18 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "testing",
     "tfjs",
     "tile",
     "top_k",
+    "trace",
     "transpose",
     "tri",
     "tril",
     "triu",
     "true_divide",
     "trunc",
-    "tensordot",
-    "testing",
-    "tile",
-    "trace",
-    "transpose",
     "uint8",
     "uint16",
     "uint32",
