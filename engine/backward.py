@@ -125,5 +125,5 @@ def check_readable(x: Array) -> None:
     if watching_tape([x]) is not None:
         raise GradientError(
             f"an array of shape {x.shape} is being differentiated, so NumPy, math and float() cannot read it. Use "
-            "ts functions (ts.stack for a list of arrays), return it with has_aux=True, or read ts.stop_gradient(x)"
+            "ts functions on it, return it with has_aux=True, or read ts.stop_gradient(x)"
         )

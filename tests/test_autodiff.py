@@ -182,7 +182,7 @@ def test_custom_vjp_mistakes():
         ts.grad(fn, 1)(1.0, 2.0)
 
 
-@pytest.mark.parametrize("escape", [np.asarray, float, math.sin, lambda x: ts.asarray([x, x])])
+@pytest.mark.parametrize("escape", [np.asarray, float, math.sin, lambda x: np.array([x, x])])
 def test_a_trip_through_the_host_raises(escape):
     with pytest.raises(ts.GradientError, match="stop_gradient"):
         ts.grad(lambda x: ts.sum(escape(x * 2)) + x)(1.0)
