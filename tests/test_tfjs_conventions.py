@@ -187,7 +187,7 @@ def test_multinomial_follows_its_probabilities_and_its_seed(normalized, backend)
 
     samples = draw(0.25)
     assert (samples.shape, samples.dtype) == ((2, 4000), np.int32)
-    assert_close([np.bincount(row, minlength=3) / 4000 for row in samples], chances, atol=0.03)
+    assert_close(np.float32([np.bincount(row, minlength=3) for row in samples]) / 4000, chances, atol=0.03)
     assert 1 not in samples[0]
     assert (draw(0.25) == samples).all() and (draw(0.5) != samples).any()
 
