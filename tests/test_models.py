@@ -1,13 +1,14 @@
 """What every loaded model does, whatever its format."""
 
 import pickle
+import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from small_models import Graph, dense_graph, layer, write_layers, write_onnx
-from support import assert_close
+from support import ROOT, assert_close
 
 import twinshade as ts
 from twinshade.importers import registry
@@ -185,3 +186,9 @@ def test_users_own_ops(backend, tmp_path, monkeypatch):
         write_onnx(tmp_path / "model.onnx", text),
     ):
         assert_close(ts.load(path)(X), X * 3 + 1)
+
+
+def test_the_table_of_supported_ops_is_true():
+    page = runpy.run_path(str(ROOT / "scripts/supported_ops.py"))["page"]()
+    written = (ROOT / "docs/supported-ops.md").read_text(encoding="utf-8")
+    assert written == page, "run: python scripts/supported_ops.py > docs/supported-ops.md"

@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import twinshade as ts
@@ -22,7 +23,7 @@ Path = tuple[str, ...]
 Run = Callable[..., Any]
 
 MODELS = ("Functional", "Model", "Sequential")
-_CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+_CONTAINERS = ("cells", "layers", "_layer_checkpoint_dependencies")
 _ACTIVATIONS: dict[str, Run] = {
     "celu": lambda x: ts.nn.celu(x),
     "elu": lambda x: ts.nn.elu(x),
@@ -108,14 +109,14 @@ class Layer:
         return self.wrapping({"class_name": self.kind, "config": self.config}, folder)
 
     def members(self, entries: Sequence[Mapping[str, Any]]) -> list["Layer"]:
-        """The layers of a model."""
+        """The layers of a model, or the cells of a stack."""
         counts: Counter[str] = Counter()
         keys = []
         for kind in (snake_case(entry["class_name"]) for entry in entries):
             keys.append(f"{kind}_{counts[kind]}" if counts[kind] else kind)
             counts[kind] += 1
         folders = self._folders()
-        by_class = {path[1] for path in self.stored if path[0] in _CONTAINERS and "vars" in path}
+        by_class = {_member(path) for path in self.stored if "vars" in path} - {""}
         if not by_class or not by_class <= set(keys):
             keys = [entry["config"].get("name") or entry.get("name", "") for entry in entries]
         members = []
@@ -134,6 +135,10 @@ class Layer:
                     folder = places.setdefault("/".join(path[start:end]), {})
                     folder.setdefault(path[:start], {})[path[end:]] = weight
         return {name: found[min(found, key=len)] for name, found in places.items()}
+
+
+def _member(path: Path) -> str:
+    return next((part for container, part in pairwise(path) if container in _CONTAINERS), "")
 
 
 def is_model(entry: Mapping[str, Any]) -> bool:

@@ -75,10 +75,13 @@ def _cell_layers(layer: Layer) -> list[Layer]:
     cell = layer.wrapping(layer["cell"])
     if cell.kind != "StackedRNNCells":
         return [cell]
-    folders = list(dict.fromkeys(path[:-1] for path in cell.stored))
+    members = cell.members(cell["cells"])
+    if all(member.stored for member in members):
+        return members
+    folders = list(dict.fromkeys(path[:-1] for path in cell.stored))  # TF.js only numbers them
     return [
-        replace(cell.wrapping(entry), stored={path: x for path, x in cell.stored.items() if path[:-1] == folder})
-        for entry, folder in zip(cell["cells"], folders, strict=True)
+        replace(member, stored={path: x for path, x in cell.stored.items() if path[:-1] == folder})
+        for member, folder in zip(members, folders, strict=True)
     ]
 
 
