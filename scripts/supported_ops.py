@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from importlib.metadata import version
 
 from twinshade.importers import onnx
 from twinshade.importers.tfjs import graph, keras
@@ -10,7 +11,7 @@ INTRODUCTION = """# Supported ops
 
 What `ts.load` reads. A model that needs anything else is refused as it loads, with every such op named, and
 `ts.register_op` adds your own: see [Running models](models.md). This page is the output of
-`python scripts/supported_ops.py`.
+`python scripts/supported_ops.py` with onnx {}, whose definitions supply the ops that are functions.
 """
 
 
@@ -25,7 +26,7 @@ def table(title: str, names: Iterable[str]) -> str:
 
 def page() -> str:
     sections = {"ONNX ops": onnx.supported_ops(), "TF.js graph ops": graph.SUPPORTED, "Keras layers": keras.SUPPORTED}
-    return INTRODUCTION + "".join(table(title, names) for title, names in sections.items())
+    return INTRODUCTION.format(version("onnx")) + "".join(table(title, names) for title, names in sections.items())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pickle
 import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -191,4 +192,6 @@ def test_users_own_ops(backend, tmp_path, monkeypatch):
 def test_the_table_of_supported_ops_is_true():
     page = runpy.run_path(str(ROOT / "scripts/supported_ops.py"))["page"]()
     written = (ROOT / "docs/supported-ops.md").read_text(encoding="utf-8")
+    if f"with onnx {version('onnx')}," not in written:  # another release defines other functions
+        written, page = (text[text.index("## TF.js") :] for text in (written, page))
     assert written == page, "run: python scripts/supported_ops.py > docs/supported-ops.md"

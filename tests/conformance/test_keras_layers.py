@@ -102,7 +102,7 @@ CASES = {
         L.AdditiveAttention()([x, L.Dense(4)(x)])]),
     "shared and nested": (ROW, shared_and_nested),
     "whole: masked": (ROW, lambda x: [
-        padded(L.Bidirectional(L.LSTM(2, return_sequences=True)), L.Dropout(0.1), L.GRU(2))(x),
+        padded(L.Bidirectional(L.LSTM(2, return_sequences=True)))(x), padded(L.Dropout(0.1), L.GRU(2))(x),
         keras.Sequential([L.Embedding(4, 3, mask_zero=True), L.Dense(2), L.GlobalAveragePooling1D()])(x)]),
     "whole: masking": ((6, 1), lambda x: chain(L.Masking(), L.LSTM(2))(x)),
     "whole: categories": (ROW, lambda x: [L.CategoryEncoding(4, mode)(x) for mode in ("one_hot", "multi_hot",

@@ -113,9 +113,7 @@ def _call(node: Any) -> _Call:
         first = node[0] if node and isinstance(node, list) and isinstance(node[0], list) else node
         positional, keywords = node, first[3] if len(first) == 4 and isinstance(first[3], dict) else {}
     given = {key: _arguments(value) for key, value in keywords.items() if key != "training"}
-    if isinstance(node, list) and not given.get("mask"):  # only Keras 3 writes None to say that there is no mask
-        given.pop("mask", None)
-    return _Call(_arguments(positional), given)
+    return _Call(_arguments(positional), {key: values for key, values in given.items() if values})
 
 
 class _Builder:
@@ -192,7 +190,6 @@ class _Builder:
             }
             if implied := [self.masks[x] for x in inputs if x in self.masks]:
                 keywords.setdefault("mask", implied)
-            keywords = {key: given for key, given in keywords.items() if given}
             try:
                 run = self._run(layer, depth)
             except UnsupportedModelError as error:

@@ -232,7 +232,15 @@ def _random(draw: Callable[..., Value]) -> Op:
 
 def _random_integers(node: Node, key: Value, shape: Value, *bounds: Value) -> Value:
     low, high = [known(x).item() for x in bounds] or (node.get("minval", 0), node["maxval"])
-    return ts.random.randint(key, _shape_given(shape), low, high)
+    return ts.random.integers(key, _shape_given(shape), low, high)
+
+
+def _truncated_normal(node: Node, key: Value, shape: Value) -> Value:
+    """The first of several draws that is within two deviations. All six miss once in 10⁸ times."""
+    result, *others = ts.unstack(ts.random.normal(key, (6, *_shape_given(shape))))
+    for other in others:
+        result = ts.where(abs(result) <= 2, result, other)
+    return ts.clip(result, -2, 2)
 
 
 def _multinomial(node: Node, key: Value, logits: Value, count: Value) -> Value:
@@ -293,7 +301,7 @@ OPS: dict[str, Op] = {
     "RandomUniform": _random(lambda node, key, shape: ts.random.uniform(key, _shape_given(shape))),
     "RandomUniformInt": _random(_random_integers),
     "Range": _range,
-    "TruncatedNormal": _random(lambda node, key, shape: ts.random.truncated_normal(key, -2, 2, _shape_given(shape))),
+    "TruncatedNormal": _random(_truncated_normal),
     "Zeros": lambda node, shape: ts.zeros(_shape_given(shape), dtype=node.dtype("T")),
     # Reductions and searches
     **{name: _kernel(name, "x =axis", keepDims=_KEEP) for name in ("All", "Any", "Mean", "Min", "Prod", "Sum")},
