@@ -32,7 +32,7 @@ from twinshade.shared.uniforms import Field
 FORMAT = 1
 _SUFFIX = ".plan.gz"
 _FEW_STEPS = 24  # a smaller graph is generated about as fast as it is looked up
-_WORTH_SECONDS = 0.05
+_WORTH_SECONDS = 0.05  # a tenth of it for constants, which a start computes in several plans
 
 _digests: weakref.WeakKeyDictionary[Definition, str] = weakref.WeakKeyDictionary()
 
@@ -49,7 +49,7 @@ def folder() -> Path | None:
 
 def plan_for(graph: Graph, device: Device) -> Plan:
     place = folder()
-    if place is None or len(graph.steps) < _FEW_STEPS or device.info.backend == "cpu":
+    if place is None or (len(graph.steps) < _FEW_STEPS and not graph.once) or device.info.backend == "cpu":
         return compile_graph(graph, device.target)
     key = _key(graph, device)
     path = place / f"{key}{_SUFFIX}"
@@ -62,7 +62,7 @@ def plan_for(graph: Graph, device: Device) -> Plan:
             return plan
     start = time.perf_counter()
     plan = compile_graph(graph, device.target, device.expect)
-    if time.perf_counter() - start > _WORTH_SECONDS:
+    if time.perf_counter() - start > _WORTH_SECONDS / (10 if graph.once else 1):
         with contextlib.suppress(OSError):
             _store(path, {"format": FORMAT, "key": key, "plan": _to_data(plan)})
     return plan

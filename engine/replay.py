@@ -12,7 +12,7 @@ import numpy as np
 
 from twinshade import backends, context, settings, trees
 from twinshade.arrays import Array, asarray
-from twinshade.choice import backend_name, choose, current_choice
+from twinshade.choice import Choice, backend_name, choose, current_choice
 from twinshade.compiler import compile_graph
 from twinshade.constants import compute_constants
 from twinshade.evaluation import buffer_on, evaluate, layout_on
@@ -51,7 +51,7 @@ class Replay:
         returned = {node for nodes in trace.returned if isinstance(nodes, tuple) for node in nodes}
         self.passed_through = [(node, number) for node, number in planes.items() if node in returned]
 
-    def __call__(self, planes: Sequence[Any]) -> Any:
+    def __call__(self, planes: Sequence[Any], choice: Choice) -> Any:
         runtime, blocks, words, held = self.runtime, self.blocks.copy(), self.words.copy(), []
         for slot, number in self.array_slots:
             plane = planes[number]
@@ -63,7 +63,7 @@ class Replay:
             words[slot] = (
                 plane.word if is_node else uniforms.word(plane, dtypes.register(dtypes.canonical(plane.dtype)))
             )
-        values, choice = {}, current_choice()
+        values = {}
         for node, buffer in zip(self.trace.outputs, runtime.run(self.executable, blocks, words), strict=True):
             assert buffer is not None
             values[node] = Node(node.spec, choice)
@@ -101,7 +101,8 @@ class Jitted(Generic[Parameters, Returned]):
         for tape in state.tapes:
             tape.append(functools.partial(call_with_arrays, self._fn, *snapshot((args, kwargs))))
         call = Call(args, kwargs, self._static_floats)
-        runtime = current_choice().runtime()
+        choice = state.choice or current_choice()
+        runtime = choice.runtime()
         if pending := [plane for plane in call.planes if type(plane) is Node and (plane.source or plane.abstract)]:
             evaluate(pending)
         with self._lock:
@@ -117,7 +118,7 @@ class Jitted(Generic[Parameters, Returned]):
             replay = replays.get(layouts)
             if replay is None:
                 replay = replays[layouts] = Replay(trace, runtime, layouts)
-        return replay(call.planes)
+        return replay(call.planes, choice)
 
     def _trace(self, call: Call, runtime: Runtime) -> tuple[Trace, list[Node], dict[Hashable, Replay]]:
         key = call.signature, runtime

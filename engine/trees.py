@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+_BRANCHES = (dict, tuple, list)
+
 
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     """The leaves in order, and a hashable description of the rest."""
@@ -11,12 +13,12 @@ def flatten(tree: Any) -> tuple[list[Any], Hashable]:
 
 
 def _take_apart(item: Any, leaves: list[Any]) -> Hashable:
+    if not isinstance(item, _BRANCHES):
+        leaves.append(item)
+        return None
     if isinstance(item, dict):
         return type(item), tuple(item), tuple([_take_apart(value, leaves) for value in item.values()])
-    if isinstance(item, tuple | list):
-        return type(item), None, tuple([_take_apart(value, leaves) for value in item])
-    leaves.append(item)
-    return None
+    return type(item), None, tuple([_take_apart(value, leaves) for value in item])
 
 
 def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:

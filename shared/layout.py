@@ -9,8 +9,8 @@ For a matrix with rows abc, def and ghi (a dot is a padding lane, which holds ju
 A layout maps row-major element numbers, so a reshape never moves anything.
 """
 
-from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from twinshade.shared.expr import Expr, Index
 from twinshade.shared.shapes import Shape, ceil_div
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """A stack of matrices, `shape`, cut into quads of `tile` rows and columns."""
 
     shape: tuple[int, int, int]

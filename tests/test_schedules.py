@@ -94,12 +94,12 @@ WORK = {
         lambda x: ts.nn.space_to_batch_nd(x, [2], [(0, 0)]),
         lambda x: np.concatenate([x[:, ::2], x[:, 1::2]]),
         (3, 470_002, 3),
-        "map, by pixel",
+        "map",
     ),
     "large map": (lambda x: x + 1, lambda x: x + 1, (2**22 + 517,), "map"),
     "long rows": (ts.nn.softmax, softmax, (130, 9001), "rows"),
     "transpose": (lambda x: x.T, lambda x: x.T, (301, 263), "map, tiled"),
-    "rgb": (lambda x: x[:, ::-1], lambda x: x[:, ::-1], (151, 173, 3), "map, by pixel"),
+    "rgb": (lambda x: x[:, ::-1], lambda x: x[:, ::-1], (151, 173, 3), "map"),
     "long product": (lambda x: x @ x.T, lambda x: x.astype(float) @ x.T, (6, 70_001), "direct 8x8 by 4x4, team of 32"),
 }
 

@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,23 @@ def _check_lost(error: Exception) -> None:
     """wgpu reports a lost device only in the text of later errors."""
     if "device is lost" in str(error).lower():
         raise DeviceLostError("webgpu: the device was lost; new work will open it again") from None
+
+
+class _OurErrors(AbstractContextManager[Any]):
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, wgpu.GPUError):
+            _check_lost(error)
+            ours = OutOfMemoryError if "enough memory" in str(error).lower() else BackendError
+            raise ours(f"webgpu: {error}") from None
+
+
+_OUR_ERRORS = _OurErrors()
+
+
+@contextmanager
+def _through_gl() -> Iterator[None]:
+    with gl_binding.set_aside(), _OUR_ERRORS:
+        yield
 
 
 class Loaded:
@@ -76,16 +93,9 @@ class WebGPUDevice(Device):
         self._repeated: list[native.Dispatch] | None = None
         self._recorded: tuple[list[native.Dispatch], native.Commands] | None = None
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        try:
-            # wgpu's GL backend makes a context of its own current, and puts nothing back.
-            with gl_binding.set_aside() if self.info.driver.startswith("OpenGL") else nullcontext():
-                yield
-        except wgpu.GPUError as error:
-            _check_lost(error)
-            kind = OutOfMemoryError if "enough memory" in str(error).lower() else BackendError
-            raise kind(f"webgpu: {error}") from None
+    def current(self) -> AbstractContextManager[Any]:
+        # wgpu's GL backend makes a context of its own current, and puts nothing back.
+        return _through_gl() if self.info.driver.startswith("OpenGL") else _OUR_ERRORS
 
     def allocate(self, storage: Storage) -> Any:
         return self._buffer(storage.nbytes, _STORAGE)

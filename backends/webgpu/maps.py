@@ -13,22 +13,20 @@ from twinshade.shared.shapes import ceil_div, power_of_two
 
 from .wgsl import WGSL
 
-THREADS = 128
-QUADS = 2
-PIXELS = 2
+THREADS = 128  # with a quad each; on an H200, more quads or a whole RGB pixel for each thread is slower
 LARGE = 2**16  # elements; below this a tile only makes the program longer
 
 
 def generate(program: WGSL) -> Generated:
     kernel = program.kernel
     name = "thread per output" if kernel.folds else "map"
-    if kernel.size >= LARGE and not lanes.is_elementwise(kernel):
-        width = kernel.shape[-1]
-        if width >= 4 and (axis := _tile_axis(kernel)) is not None:
-            return _tiled(program, name, *axis)
-        if width % 4 and width < 8 and kernel.dtype.itemsize == 4 and PIXELS:
-            return _pixels(program, name)
-    return _quads(program, name)
+    is_large = kernel.size >= LARGE and kernel.shape[-1] >= 4
+    if is_large and (axis := _tile_axis(kernel)) is not None and not lanes.is_elementwise(kernel):
+        return _tiled(program, name, *axis)
+    layout = Layout.flat(kernel.size)
+    with _task(program, layout.quads, _slices(kernel)) as quad:
+        _write(program, [(quad, lanes.quad_lanes(kernel, layout, quad), [])])
+    return program.finish(name, layout)
 
 
 def _tile_axis(kernel: Kernel) -> tuple[int, int] | None:
@@ -57,18 +55,14 @@ def _slices(kernel: Kernel) -> int:
 
 
 @contextmanager
-def _tasks(program: WGSL, tasks: int, each: int = 1, slices: int = 1) -> Iterator[list[Expr]]:
-    """The entry point, with a thread's `each` task numbers, which lie a workgroup apart. The first is in range.
-
-    Consecutive workgroups take turns among the `slices` of the tasks.
-    """
-    per_slice = ceil_div(ceil_div(tasks, THREADS * each), slices)
+def _task(program: WGSL, tasks: int, slices: int = 1) -> Iterator[Expr]:
+    """The entry point, with this thread's number. Consecutive workgroups take turns among the `slices`."""
+    per_slice = ceil_div(ceil_div(tasks, THREADS), slices)
     with program.main(per_slice * slices, THREADS) as (group, thread):
-        first = (group % slices * per_slice + group // slices if slices > 1 else group) * THREADS * each + thread
-        program.line(f"let task = {program.value(first)};")
+        place = group % slices * per_slice + group // slices
+        program.line(f"let task = {program.values([place])[0]} * {THREADS} + {program.value(thread)};")
         program.line(f"if (task >= {program.size(tasks)}) {{ return; }}")
-        task = program.bind(counter("task", tasks), "task")
-        yield [task + n * THREADS for n in range(each)]
+        yield program.bind(counter("task", tasks), "task")
 
 
 def _write(program: WGSL, quads: list[tuple[Expr, list[lanes.Lane], list[str]]]) -> None:
@@ -76,31 +70,6 @@ def _write(program: WGSL, quads: list[tuple[Expr, list[lanes.Lane], list[str]]])
     program.prepare(values)
     for number, (quad, _, conditions) in enumerate(quads):
         program.store(quad, values[number * 4 : number * 4 + 4], *conditions)
-
-
-def _quads(program: WGSL, name: str) -> Generated:
-    kernel = program.kernel
-    layout = Layout.flat(kernel.size)
-    each = QUADS if kernel.size >= 64 * LARGE and program.capabilities.hardware else 1
-    with _tasks(program, layout.quads, each, _slices(kernel)) as quads:
-        _write(program, [(q, lanes.quad_lanes(kernel, layout, q), program.below(q, layout.quads)) for q in quads])
-    return program.finish(name, layout)
-
-
-def _pixels(program: WGSL, name: str) -> Generated:
-    """Each thread writes whole short rows, such as RGB pixels, whose elements share their index arithmetic."""
-    kernel = program.kernel
-    *outer, width = kernel.shape
-    each = PIXELS if kernel.size >= 64 * LARGE and program.capabilities.hardware else 1
-    with _tasks(program, prod(outer), each, _slices(kernel)) as rows:
-        places = [(row, column) for row in rows for column in range(width)]
-        own = [lanes.lane_at(kernel, [*indices.unravel(row, outer), const(column)]) for row, column in places]
-        values = lanes.serial_values(kernel, own)
-        program.prepare(values)
-        inside = {row: program.below(row, prod(outer)) for row in rows}
-        for (row, column), value in zip(places, values, strict=True):
-            program.store_one(row * width + column, value, *inside[row])
-    return program.finish(f"{name}, by pixel", Layout.flat(kernel.size))
 
 
 def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
@@ -113,7 +82,7 @@ def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
     down, across = (1, row_quads) if kernel.folds else (min(8, power_of_two(steps)), min(8, row_quads))
     grid = [*outer, ceil_div(row_quads, across), down, across]
     grid[axis] = ceil_div(steps, down)
-    with _tasks(program, prod(grid)) as (task,):
+    with _task(program, prod(grid)) as task:
         *index, patch, y, x = indices.unravel(task, grid)
         column, first = patch * across + x, (index[axis] * down + y) * count
         quads = []

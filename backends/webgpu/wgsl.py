@@ -74,7 +74,7 @@ class WGSL(Writer):
         super().__init__(kernel, once)
         self.capabilities = capabilities
         self._shared: list[str] = []
-        self._groups, self._stores_quads = 1, True
+        self._groups = 1
         self._bindings: list[str] = []
 
     def type_name(self, dtype: DType, width: int = 1) -> str:
@@ -124,16 +124,7 @@ class WGSL(Writer):
 
     def store(self, quad: Expr, values: Sequence[Expr], *conditions: str) -> None:
         at, *texts = self.values([quad, *values])
-        self._call_store(at, self.vector(values[0].dtype, texts), conditions)
-
-    def store_one(self, position: Expr, value: Expr, *conditions: str) -> None:
-        """Store a single 32-bit element. A program stores either these or quads."""
-        self._stores_quads = False
-        at, text = self.values([position, value])
-        self._call_store(at, bare(text), conditions)
-
-    def _call_store(self, at: str, value: str, conditions: Sequence[str]) -> None:
-        call = f"store({bare(at)}, {value});"
+        call = f"store({bare(at)}, {self.vector(values[0].dtype, texts)});"
         self.line(f"if ({' && '.join(conditions)}) {{ {call} }}" if conditions else call)
 
     def below(self, x: Expr, bound: int) -> list[str]:
@@ -183,12 +174,9 @@ class WGSL(Writer):
         dtype = self.kernel.dtype
         *steps, packed = _pack(dtype)
         windows = self.capabilities.windows(dtype, layout.quads)
-        width = 4 if self._stores_quads else 1
-        item = _stored_quad(dtype) if self._stores_quads else _TYPES[dtype]
-        store = self._bind_windows("result", "read_write", item, width * dtype.itemsize, windows, f"{{}} = {packed};")
-        return (
-            f"fn store(at: i32, v: {self.type_name(dtypes.register(dtype), width)}) {{ {' '.join([*steps, store])} }}"
-        )
+        item, use = _stored_quad(dtype), f"{{}} = {packed};"
+        store = self._bind_windows("result", "read_write", item, 4 * dtype.itemsize, windows, use)
+        return f"fn store(at: i32, v: {self.type_name(dtypes.register(dtype), 4)}) {{ {' '.join([*steps, store])} }}"
 
     def _input(self, number: int, operand: Operand) -> list[str]:
         dtype, name, held = operand.dtype, f"input{number}", _TYPES[dtypes.register(operand.dtype)]
