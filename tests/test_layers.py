@@ -69,6 +69,13 @@ def test_large_awkward_windows(backend, rng):
     assert_close(ts.nn.avg_pool(long + 1, 70001), (long + 1).mean(1, keepdims=True))
 
 
+def test_wide_pools_go_an_axis_at_a_time(backend, rng):
+    x, options = rng.standard_normal((1, 9, 11, 2), np.float32), {"strides": (2, 1), "padding": [(3, 1), (2, 2)]}
+    assert_close(ts.nn.max_pool(x, (7, 5), **options), patches(x, (7, 5), *options.values(), fill=-np.inf).max(-2))
+    assert_close(ts.nn.sum_pool(x, (7, 5), **options), patches(x, (7, 5), *options.values()).sum(-2))
+    assert launches(lambda x: ts.nn.max_pool(x, 51, strides=1, padding="same"), ones(1, 1080, 1920, 1)) == 2
+
+
 def test_large_transform(backend, rng):
     image = ndimage.uniform_filter(rng.random((301, 523, 3), np.float32), (9, 9, 1))
     matrix, shift = [[0.75, 0.5, 0], [-0.25, 1.125, 0], [0, 0, 1]], (-90.5, 40.25, 0)
@@ -128,6 +135,9 @@ BAD = [
     ("transform", LimitError, (IMAGES, IDENTITY), {"output_shape": (10**5, 10**5)}),
     ("resize", ArgumentError, (IMAGES,), {}),
     ("resize", ArgumentError, (IMAGES,), {"scales": np.nan}),
+    ("resize", ArgumentError, (IMAGES, (2, 2)), {"scales": 3}),
+    ("conv2d", LimitError, (IMAGES, ones(1, 1, 3, 4)), {"padding": 2**31, "strides": 2**31}),
+    ("non_max_suppression", ArgumentError, (ones(2, 4), ones(2)), {"iou_threshold": "half"}),
     ("resize", ShapeError, (IMAGES[:, :0], (2, 2)), {}),
     ("resize", LimitError, (IMAGES, (1, 10**8)), {}),
     ("grid_sample", ShapeError, (IMAGES, IMAGES), {}),

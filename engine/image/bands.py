@@ -69,7 +69,7 @@ class Stretch(NamedTuple):
         positions = self.positions()[:, None]
         if self.method == "nearest":
             return ROUNDINGS[self.rounding](positions), np.ones_like(positions)
-        spread = max(self.length / self.extent, 1) if self.antialias else 1
+        spread = max(self.length / max(self.extent, 0.5), 1) if self.antialias else 1
         reach = int(np.ceil(spread * (2 if self.method == "bicubic" else 1)))
         cells = np.floor(positions) + np.arange(1 - reach, reach + 1)
         distances = np.abs(cells - positions) / spread

@@ -10,7 +10,7 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
-from twinshade.nn.arguments import widened
+from twinshade.nn.arguments import numbers, widened
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, ShapeError
@@ -62,11 +62,10 @@ def non_max_suppression(
     if boxes.shape != (scores.size, 4) or scores.ndim != 1:
         raise ShapeError(f"{name}: boxes {boxes.shape} and scores {scores.shape} do not fit; give (n, 4) and (n,)")
     most = scores.size if max_output_size is None else shapes.integer(name, "max_output_size", max_output_size, 0)
-    if not soft_nms_sigma >= 0 or math.isnan(iou_threshold) or math.isnan(score_threshold):
-        raise ArgumentError(
-            f"{name}: the thresholds are {iou_threshold} and {score_threshold}, and soft_nms_sigma is "
-            f"{soft_nms_sigma}; give numbers, and a sigma of 0 or more"
-        )
+    iou_threshold = numbers(name, "iou_threshold", iou_threshold)
+    score_threshold = numbers(name, "score_threshold", score_threshold)
+    if numbers(name, "soft_nms_sigma", soft_nms_sigma) < 0:
+        raise ArgumentError(f"{name}: soft_nms_sigma must be at least 0, not {soft_nms_sigma}")
     given = np.asarray(scores)
     candidates = np.flatnonzero(given > score_threshold)
     live, overlaps = given[candidates], _Overlaps(boxes, candidates)

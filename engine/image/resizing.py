@@ -12,7 +12,7 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
 from twinshade.image.bands import COORDINATES, ROUNDINGS, Stretch, band
-from twinshade.nn.arguments import real, widened
+from twinshade.nn.arguments import numbers, real, widened
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import DType
@@ -43,7 +43,7 @@ def resize(
     """Resizes `axes`, by default the spatial axes just before the channels, to `size` or by `scales`.
 
     `method` is "nearest", which keeps the dtype, "bilinear", "bicubic", or "area", which is adaptive average
-    pooling. With both `size` and `scales`, the first gives the shape and the second the pixels' spacing.
+    pooling. Scaled sizes round down, unless `size` is given too and rounds them up.
     The other options are those of ONNX's Resize:
 
     - `coordinates`: "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn",
@@ -74,8 +74,8 @@ def resize(
     is_crop = coordinates == "tf_crop_and_resize"
     if roi is not None and not is_crop:
         raise ArgumentError(f"resize: {coordinates!r} has no use for roi; pass coordinates='tf_crop_and_resize'")
-    regions = _numbers("roi", (0, 1) if roi is None else roi, (len(axes), 2))
-    cubic = _numbers("cubic_coefficient", cubic_coefficient, ())
+    regions = numbers("resize", "roi", (0, 1) if roi is None else roi, (len(axes), 2), _MAX_LENGTH)
+    cubic = numbers("resize", "cubic_coefficient", cubic_coefficient, most=3)
     options = (method, coordinates, rounding, bool(antialias), cubic, bool(exclude_outside))
     stretches = {
         axis: Stretch(n, m, extent, (start, end), *options)
@@ -104,21 +104,13 @@ def _sizes(lengths: Shape, size: Any, scales: Any) -> tuple[Shape, Sequence[floa
     sizes = None if size is None else shapes.integers("resize", "size", size, len(lengths), least=0)
     if sizes is not None and scales is None:
         return sizes, sizes
-    factors = _numbers("scales", scales, (len(lengths),))
+    factors = numbers("resize", "scales", scales, (len(lengths),), _MAX_LENGTH)
     if any(factor <= 0 for factor in factors):
         raise ArgumentError(f"resize: scales must be positive, not {factors}")
     extents = [n * factor for n, factor in zip(lengths, factors, strict=True)]
+    if sizes and any(abs(n - extent) > 1 for n, extent in zip(sizes, extents, strict=True)):
+        raise ArgumentError(f"resize: scales {factors} make {lengths} into {extents}, not {sizes}; give one of them")
     return sizes or tuple(map(math.floor, extents)), extents
-
-
-def _numbers(name: str, value: Any, shape: Shape) -> Any:
-    try:
-        numbers = np.broadcast_to(np.asarray(value, np.float64), shape)
-    except ValueError:
-        raise ArgumentError(f"resize: {name} must be numbers of shape {shape}, not {value!r}") from None
-    if not np.isfinite(numbers).all():
-        raise ArgumentError(f"resize: {name} must be finite, not {value!r}")
-    return numbers.tolist()
 
 
 def _is_identity(stretch: Stretch) -> bool:

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32, INT32, DType
-from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
+from twinshade.shared.errors import ArgumentError, DTypeError, LimitError, ShapeError
 from twinshade.shared.ops.windows import Slide, Window
-from twinshade.shared.shapes import Shape, ceil_div
+from twinshade.shared.shapes import MAX_ELEMENTS, Shape, ceil_div
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int | Sequence[int]]
@@ -35,6 +37,18 @@ def integer_array(op: str, name: str, value: ArrayLike) -> Array:
     if x.dtype.kind not in "iu" and x.size:
         raise DTypeError(f"{op}: {name} must be integers, not {x.dtype}; convert them with astype(ts.int32)")
     return x if x.dtype.kind in "iu" else cast(x, INT32)
+
+
+def numbers(op: str, name: str, value: Any, shape: Shape = (), most: float = np.inf) -> Any:
+    """An option known on the host, broadcast to `shape`, as a float or lists of them no larger than `most`."""
+    try:
+        found = np.broadcast_to(np.asarray(value, np.float64), shape)
+    except ValueError:
+        wanted = f"numbers of shape {shape}" if shape else "a number"
+        raise ArgumentError(f"{op}: {name} must be {wanted}, not {value!r}") from None
+    if not (abs(found) <= most).all():
+        raise ArgumentError(f"{op}: {name} must lie between {-most} and {most}, not {value!r}")
+    return found.tolist()
 
 
 def per_channel(op: str, name: str, value: ArrayLike, shape: Shape, axis: int) -> Array:
@@ -73,7 +87,8 @@ def padding_pairs(op: str, padding: Padding, rank: int, least: int | None = 0) -
     if isinstance(padding, str):
         mode = shapes.option(op, "padding", padding, ("valid", "same", "same_lower"))
         return [(0, 0)] * rank if mode == "valid" else None
-    entries: list[Any] = list(padding) if isinstance(padding, Iterable) else [padding] * rank
+    is_several = isinstance(padding, Iterable) and getattr(padding, "ndim", 1)
+    entries: list[Any] = list(padding) if is_several else [padding] * rank  # type: ignore[arg-type]
     if len(entries) != rank:
         raise ArgumentError(
             f"{op}: padding {padding} does not fit {rank} spatial axes; give each a number or a (before, after) pair"
@@ -105,6 +120,11 @@ def sliding_window(
             after = total - before
         else:
             before, after = pairs[axis]
+        if (reach := abs(before) + n + abs(after) + stride + span) > MAX_ELEMENTS:
+            raise LimitError(
+                f"{op}: spatial axis {axis} reaches {reach:,} cells, past the limit of {MAX_ELEMENTS:,}; "
+                "use smaller padding, strides and dilations"
+            )
         room = before + n + after - span
         places = room // stride + 1
         if ceil_mode and room % stride and places * stride < before + n:  # an extra window must start in the image

@@ -20,11 +20,12 @@ from twinshade.shared import dtypes, shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.op import Op
 from twinshade.shared.ops import reductions, windows
-from twinshade.shared.ops.windows import Window
+from twinshade.shared.ops.windows import Slide, Window
 from twinshade.shared.shapes import Shape
 
 _TAPS = -2  # the axis of the patches that a pool reduces
 _NOWHERE = 2**31 - 1
+_MAX_TAPS = 32  # past this, windows that overlap are pooled an axis at a time
 
 
 def max_pool(
@@ -48,7 +49,9 @@ def max_pool(
     [[[5], [3]]]
     """
     x, window = _layout("max_pool", x, size, strides, padding, dilations, ceil_mode, channels_first)
-    return from_channels_last(_greatest(_candidates(x, window, skip_nan)), channels_first)
+    for stage in _stages(window):
+        x = _greatest(_candidates(x, stage, skip_nan))
+    return from_channels_last(x, channels_first)
 
 
 def max_pool_indices(
@@ -98,7 +101,7 @@ def avg_pool(
     """
     x, dtype = widened("avg_pool", x)
     x, window = _layout("avg_pool", x, size, strides, padding, dilations, ceil_mode, channels_first)
-    mean = ts.sum(_patches(x, window), axis=_TAPS) / apply(windows.tap_counts, window, bool(count_include_pad))
+    mean = _sums(x, window) / apply(windows.tap_counts, window, bool(count_include_pad))
     return from_channels_last(cast(mean, dtype), channels_first)
 
 
@@ -118,7 +121,7 @@ def sum_pool(
     [[[6], [7]]]
     """
     x, window = _layout("sum_pool", x, size, strides, padding, dilations, ceil_mode, channels_first)
-    return from_channels_last(ts.sum(_patches(x, window), axis=_TAPS), channels_first)
+    return from_channels_last(_sums(x, window), channels_first)
 
 
 def dilation(
@@ -195,6 +198,26 @@ def _layout(
 
 def _patches(x: Array, window: Window, fill: float = 0) -> Array:
     return apply(windows.patches, x, as_array(fill, "unfold", x.dtype), window)
+
+
+def _stages(window: Window) -> list[Window]:
+    """Windows whose pools in turn make this one's. The last axis goes first, so ties break in row-major order."""
+    if prod(window.size) <= _MAX_TAPS or prod(window.overlaps) == 1:
+        return [window]
+
+    def still(length: int) -> Slide:
+        return Slide(length, places=length, size=1, stride=1, dilation=1, before=0, after=0)
+
+    return [
+        Window((*map(still, window.space[:axis]), window[axis], *map(still, window.places[axis + 1 :])))
+        for axis in reversed(range(len(window)))
+    ]
+
+
+def _sums(x: Array, window: Window) -> Array:
+    for stage in _stages(window):
+        x = ts.sum(_patches(x, stage), axis=_TAPS)
+    return x
 
 
 def _candidates(x: Array, window: Window, skip_nan: bool = False) -> Array:

@@ -124,6 +124,11 @@ LAYERS = {
         lambda *tensors: F.scaled_dot_product_attention(*tensors, is_causal=True, enable_gqa=True),
         [(2, 6, 33, 16), (2, 2, 41, 16), (2, 2, 41, 9)],
     ),
+    "wide max_pool with ties": (
+        lambda x: ts.nn.max_pool(x - ts.stop_gradient(x), 7, strides=2, channels_first=True),
+        lambda x: F.max_pool2d(x - x.detach(), 7, 2),
+        [(1, 2, 11, 12)],
+    ),
     "depth_to_space": (
         lambda x: ts.nn.depth_to_space(x, 3, order="crd", channels_first=True),
         lambda x: F.pixel_shuffle(x, 3),

@@ -66,9 +66,8 @@ def cases(rng: Generator) -> Iterator[Case]:
 
 def _warps(rng: Generator) -> Iterator[Case]:
     images, fill = data(rng, (2, 4, 5, 3)), np.array(0.75, np.float32)
-    skews = np.array(
-        [[1.71, -0.63, -3.237, 0.52, 1.93, -4.113, 0.02, -0.01], [-1.13, 0.41, 2.27, 0.31, 0.87, 0.19, 0, 0]]
-    )
+    # Every point stays well away from the whole and half pixels, where the warp has kinks and steps.
+    skews = np.array([[1.5, -0.5, -3.25, 0.5, 2, -4.25, 0.001, -0.002], [-1, 0.5, 2.3, 0.5, 1, 0.2, 0, 0]])
     modes = {"constant": "constant", "reflect": "symmetric", "wrap": "wrap", "nearest": "edge"}
     varied = {("nearest", "constant"): (0, 1), ("bilinear", "constant"): (1, 2), ("bilinear", "reflect"): (0, 1)}
     for fill_mode, mode in modes.items():
