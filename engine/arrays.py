@@ -144,11 +144,13 @@ class Array:
             option("__array_namespace__", "api_version", api_version, API_VERSIONS)
         return twinshade
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
         """A copy in host memory, since neither WebGPU nor WebGL lends out its own."""
         if copy is False:
             raise BufferError("__dlpack__: exporting an array always copies it; leave out copy=False")
-        return self.__array__().__dlpack__(**options)
+        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_HOST

@@ -92,7 +92,7 @@ def absolute(z: Array) -> Array:
 
 def sign(z: Array) -> Array:
     size = ts.where(z == 0, 1, absolute(z))
-    return by_plane(lambda plane: plane / size, z)
+    return ts.where(z == 0, 0, by_plane(lambda plane: plane / size, z))
 
 
 def multiply(a: Array, b: Array) -> Array:
@@ -118,19 +118,23 @@ def sqrt(z: Array) -> Array:
     return ts.where(ts.isinf(y), complex(math.inf, y), root)
 
 
+def _spun(z: Array, along: Array, across: Array) -> Array:
+    """along × cos(y) + i across × sin(y), for z = x + iy. With no angle, an infinite x still decides the size."""
+    cosine, sine = ts.cos(z.imag), ts.sin(z.imag)
+    is_lost = ts.isnan(sine) & (ts.isinf(z.real) | (z.real == 0))
+    real = ts.where(is_lost & ((along == 0) | ts.isinf(along)), along, along * cosine)
+    return complex(real, ts.where(is_lost & (across == 0), across, _times(sine, across)))
+
+
 def exp(z: Array) -> Array:
     size = ts.exp(z.real)
-    return complex(_times(size, ts.cos(z.imag)), ts.where(size == 0, *_both_ways(size, ts.sin(z.imag))))
-
-
-def _both_ways(a: Array, b: Array) -> tuple[Array, Array]:
-    return _times(a, b), _times(b, a)
+    return _spun(z, size, size)
 
 
 def expm1(z: Array) -> Array:
     near = ts.expm1(z.real) * ts.cos(z.imag) - 2 * ts.sin(z.imag / 2) ** 2
     whole = exp(z)
-    return complex(ts.where(abs(z.real) < 1, near, whole.real - 1), whole.imag)
+    return complex(ts.where((abs(z.real) < 1) & (z != 0), near, whole.real - 1), whole.imag)
 
 
 def log(z: Array) -> Array:
@@ -162,13 +166,11 @@ def whole_power(z: Array, exponent: int) -> Array:
 
 
 def sinh(z: Array) -> Array:
-    return complex(_times(ts.sinh(z.real), ts.cos(z.imag)), _times(ts.sin(z.imag), ts.cosh(z.real)))
+    return _spun(z, ts.sinh(z.real), ts.cosh(z.real))
 
 
 def cosh(z: Array) -> Array:
-    return complex(
-        ts.cosh(z.real) * ts.cos(z.imag), ts.where(z.real == 0, *_both_ways(ts.sinh(z.real), ts.sin(z.imag)))
-    )
+    return _spun(z, ts.cosh(z.real), ts.sinh(z.real))
 
 
 def tanh(z: Array) -> Array:
@@ -200,14 +202,33 @@ def _roots(z: Array) -> tuple[Array, Array]:
     return sqrt(complex(1 - z.real, -z.imag)), sqrt(complex(1 + z.real, z.imag))
 
 
+def _is_far(z: Array) -> Array:
+    """Whether 1 is nothing beside z, which then may be infinite, or have a square that is."""
+    return absolute(z) > 1e9
+
+
+def _far_height(z: Array) -> Array:
+    """The imaginary part of asin(z) for such a z."""
+    return ts.copysign(ts.log(absolute(by_plane(lambda plane: plane / 2, z))) + math.log(4), z.imag)
+
+
 def asin(z: Array) -> Array:
     below, above = _roots(z)
-    return complex(ts.atan2(z.real, (below * above).real), ts.asinh((conj(below) * above).imag))
+    near = complex(ts.atan2(z.real, (below * above).real), ts.asinh((conj(below) * above).imag))
+    result = ts.where(_is_far(z), complex(ts.atan2(z.real, abs(z.imag)), _far_height(z)), near)
+    return complex(ts.where(_is_bare_nan(z), z.real, result.real), result.imag)
 
 
 def acos(z: Array) -> Array:
     below, above = _roots(z)
-    return complex(2 * ts.atan2(below.real, above.real), ts.asinh((conj(above) * below).imag))
+    near = complex(2 * ts.atan2(below.real, above.real), ts.asinh((conj(above) * below).imag))
+    result = ts.where(_is_far(z), complex(abs(angle(z)), -_far_height(z)), near)
+    return complex(ts.where(_is_bare_nan(z), math.pi / 2, result.real), result.imag)
+
+
+def _is_bare_nan(z: Array) -> Array:
+    """Whether z is somewhere on the imaginary axis, which is enough to know some real parts."""
+    return (z.real == 0) & ts.isnan(z.imag)
 
 
 def asinh(z: Array) -> Array:
@@ -220,7 +241,12 @@ def acosh(z: Array) -> Array:
 
 
 def atanh(z: Array) -> Array:
-    return by_plane(lambda plane: plane / 2, log1p(z) - log1p(-z))
+    side = ts.copysign(1, z.real)  # the function is odd, and its formula cancels on the left
+    x, y = z.real * side, z.imag
+    near = complex(side * ts.log1p(4 * x / ((1 - x) ** 2 + y * y)) / 4, ts.atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2)
+    far = complex(ts.where(ts.isinf(z), side * 0, (1 / z).real), ts.sign(ts.copysign(1, y) + y) * (math.pi / 2))
+    result = ts.where(_is_far(z), far, near)
+    return complex(ts.where(_is_bare_nan(z), z.real, result.real), result.imag)
 
 
 def atan(z: Array) -> Array:

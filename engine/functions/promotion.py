@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array, asarray
+from twinshade.arrays import Array, ArrayLike, as_array, asarray, scalar
 from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.placement import Device
@@ -35,6 +35,18 @@ def common_dtype(operands: Sequence[Any]) -> DType:
 
 def promote(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]:
     """The operands as arrays of one dtype. With `inexact`, integers and bools become float32."""
+    singles: list[Array] = []
+    for x in operands:  # float32 with Python numbers is most calls, and this way takes half the time
+        if type(x) is Array and x._node.spec.dtype is FLOAT32 and x._imag is None:
+            singles.append(x)
+        elif type(x) is float or (type(x) is int and singles):
+            singles.append(scalar(x, FLOAT32, op))
+        else:
+            return _promote(op, operands, inexact)
+    return singles
+
+
+def _promote(op: str, operands: Sequence[ArrayLike], inexact: bool) -> list[Array]:
     given = [x if type(x) is Array or type(x) in WEAK else as_array(x, op) for x in operands]
     dtype = common_dtype(given)
     if inexact and dtype.kind not in "fc":
