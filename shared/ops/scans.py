@@ -13,11 +13,12 @@ from twinshade.shared import dtypes, scalar
 from twinshade.shared.dtypes import BOOL, DType
 from twinshade.shared.expr import Expr, Index, const
 from twinshade.shared.forms import Input, Map
+from twinshade.shared.loops import loop
 from twinshade.shared.op import planewise_op
 from twinshade.shared.ops.views import along
 from twinshade.shared.simplify import binary, select
 
-BLOCK = 16  # unrolled, so that a quad's lanes share four vector loads
+BLOCK = 16
 
 
 def combine(mode: str, old: Expr, new: Expr) -> Expr:
@@ -46,12 +47,13 @@ def _same_run(keys: Input | None, index: Index, axis: int, place: Expr) -> Expr:
 def _within_block(x: Input, keys: Input | None, index: Index, axis: int, mode: str) -> Expr:
     """The total from the start of an index's block up to it."""
     first, last = index[axis] // BLOCK * BLOCK, index[axis] % BLOCK
-    total = const(identity(mode, x.dtype), dtypes.register(x.dtype))
-    for k in range(min(BLOCK, x.shape[axis])):
-        counts = (last >= k) & _same_run(keys, index, axis, first + k)
-        term = x.get(along(index, axis, first + k))
-        total = select(counts, combine(mode, total, term) if k else term, total)
-    return total
+
+    def step(k: Expr, total: Expr) -> Expr:
+        counts = (k <= last) & _same_run(keys, index, axis, first + k)
+        return select(counts, combine(mode, total, x[along(index, axis, first + k)]), total)
+
+    # Unrolled, a few of these fused together take llvmpipe minutes to compile.
+    return loop(min(BLOCK, x.shape[axis]), const(identity(mode, x.dtype), dtypes.register(x.dtype)), step)
 
 
 @planewise_op
