@@ -9,7 +9,6 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array
-from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
 from twinshade.importers.onnx.ops.movement import along, expand
 from twinshade.importers.onnx.tensors import DTYPES
@@ -59,8 +58,7 @@ def random_uniform(
     seed: float | None = None,
     outputs: Sequence[str],
 ) -> Array:
-    drawn = ts.random.uniform(_key(seed, outputs), check_shape("the result", shape))
-    return ts.astype(low + (high - low) * drawn, DTYPES[dtype])
+    return ts.random.uniform(_key(seed, outputs), shape, low, high, dtype=DTYPES[dtype])
 
 
 @lowers("RandomNormal")
@@ -73,8 +71,7 @@ def random_normal(
     seed: float | None = None,
     outputs: Sequence[str],
 ) -> Array:
-    drawn = ts.random.normal(_key(seed, outputs), check_shape("the result", shape))
-    return ts.astype(mean + scale * drawn, DTYPES[dtype])
+    return ts.random.normal(_key(seed, outputs), shape, mean, scale, dtype=DTYPES[dtype])
 
 
 @lowers("RandomUniformLike")
@@ -91,7 +88,4 @@ def random_normal_like(x: Value, *, dtype: int = 0, outputs: Sequence[str], **op
 def multinomial(
     logits: Array, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, outputs: Sequence[str]
 ) -> Array:
-    """The class whose logit is greatest after Gumbel noise is a draw from their softmax."""
-    batch, classes = logits.shape
-    noise = -ts.log(-ts.log(random_uniform(shape=(batch, sample_size, classes), seed=seed, outputs=outputs)))
-    return ts.argmax(logits[:, None] + noise, axis=-1)
+    return ts.random.categorical(_key(seed, outputs), logits[:, None], shape=(len(logits), sample_size))
