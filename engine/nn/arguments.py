@@ -87,8 +87,9 @@ def padding_pairs(op: str, padding: Padding, rank: int, least: int | None = 0) -
     if isinstance(padding, str):
         mode = shapes.option(op, "padding", padding, ("valid", "same", "same_lower"))
         return [(0, 0)] * rank if mode == "valid" else None
-    is_several = isinstance(padding, Iterable) and getattr(padding, "ndim", 1)
-    entries: list[Any] = list(padding) if is_several else [padding] * rank  # type: ignore[arg-type]
+    entries: list[Any] = [padding] * rank
+    if isinstance(padding, Iterable) and getattr(padding, "ndim", 1) != 0:
+        entries = list(padding)
     if len(entries) != rank:
         raise ArgumentError(
             f"{op}: padding {padding} does not fit {rank} spatial axes; give each a number or a (before, after) pair"
