@@ -24,6 +24,7 @@ SUITES: dict[str, Callable[[], Iterator[Row]]] = {
     "moves": kernels.moves,
     "algorithms": kernels.algorithms,
     "small-ops": kernels.small_ops,
+    "training": kernels.training,
     "webgl": handwritten.webgl_hardware,
     "software-matmul": handwritten.software,
     "software-order": models.without_a_gpu,
@@ -34,7 +35,7 @@ SUITES: dict[str, Callable[[], Iterator[Row]]] = {
 def _table(rows: list[Row]) -> Table:
     table = Table("Work", "Ours", "Peer", "Theirs", "Ratio", "Target", box=box.MARKDOWN)
     for row in rows:
-        verdict = "" if row.target is None else f"{row.target:g}{'' if row.ratio >= row.target else ', missed'}"
+        verdict = "" if row.target is None else f"{row.target:.2g}{'' if row.ratio >= row.target else ', missed'}"
         ours, theirs = (
             f"{value:.3g} {row.unit}" if value < 1000 else f"{value:,.0f} {row.unit}"
             for value in (row.ours, row.theirs)

@@ -1,5 +1,6 @@
 """Single kernels with their data on the device, on hardware WebGPU, beside PyTorch with CUDA."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 import twinshade as ts
 
-from .measuring import Row, check, cuda_torch, median_ms, normal, our_ms, torch_ms, use
+from .measuring import Row, check, cuda_torch, median_ms, normal, our_ms, queued_ms, torch_ms, use
 
 SIDE = 8192  # a square of float32 is 256 MB
 
@@ -136,3 +137,44 @@ def small_ops() -> Iterator[Row]:
         check(loop(x, ts.tanh), loop(tensor, torch.tanh), "small ops")
         ours = median_ms(lambda: np.asarray(loop(x, ts.tanh)), runs=51)
     yield Row("100 small ops without jit", ours, "PyTorch", median_ms(lambda: loop(tensor, torch.tanh).cpu(), 51), 0.25)
+
+
+def training() -> Iterator[Row]:
+    """One step of a 784-1024-1024-10 network with Adam at batch 256, with everything on the device."""
+    torch, sizes = cuda_torch(), (784, 1024, 1024, 10)
+    host = [(normal(a, b) / np.float32(a**0.5), normal(b)) for a, b in itertools.pairwise(sizes)]
+    batch = normal(256, 784), np.arange(256) % 10
+
+    def logits(layers: Any, x: Any, relu: Any) -> Any:
+        for weights, bias in layers[:-1]:
+            x = relu(x @ weights + bias)
+        return x @ layers[-1][0] + layers[-1][1]
+
+    layers = [[torch.tensor(part, device="cuda", requires_grad=True) for part in layer] for layer in host]
+    peer, tensors = torch.optim.Adam([p for layer in layers for p in layer]), [torch.tensor(x).cuda() for x in batch]
+
+    def their_step() -> Any:
+        peer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(logits(layers, tensors[0], torch.relu), tensors[1])
+        loss.backward()
+        peer.step()
+        return loss.detach()
+
+    optimizer = ts.optim.Adam()
+    loss_of = ts.value_and_grad(lambda layers, x, labels: ts.nn.cross_entropy(logits(layers, x, ts.nn.relu), labels))
+
+    @ts.jit
+    def step(layers: Any, state: Any, x: ts.Array, labels: ts.Array) -> Any:
+        loss, gradients = loss_of(layers, x, labels)
+        return optimizer.update(layers, gradients, state), loss
+
+    with use("webgpu", hardware=True):
+        carried, arrays = [host, optimizer.init(host)], [ts.asarray(x) for x in batch]
+
+        def our_step() -> ts.Array:
+            carried[:], loss = step(*carried, *arrays)
+            return loss
+
+        check([float(our_step()) for _ in range(3)], [float(their_step()) for _ in range(3)], "training", 1e-3)
+        ours = queued_ms(our_step, lambda loss: ts.compute(loss, wait=True), 20)
+    yield Row("training step with Adam", ours, "PyTorch, eager", torch_ms(their_step, calls=20), 1 / 1.5)

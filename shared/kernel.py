@@ -87,6 +87,7 @@ class Kernel:
     axis: Expr | None = None
     folds: tuple[Fold, ...] = ()
     factors: Index = ()
+    keep_flat: bool = False  # asks for the flat layout, since the output may well come back as an input
 
     @property
     def size(self) -> int:

@@ -47,7 +47,10 @@ class Launch:
 
 
 class Generated(NamedTuple):
-    """A kernel's launches. Their buffers number the inputs, then the output, then `scratch`."""
+    """A kernel's launches. Their buffers number the inputs, then the output, then `scratch`.
+
+    Scratch buffers get exactly the storage that they ask for.
+    """
 
     layout: Layout
     launches: tuple[Launch, ...]

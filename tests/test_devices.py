@@ -52,6 +52,8 @@ def test_a_device_by_index_or_name(gpu, monkeypatch):
 @pytest.mark.parametrize("hidden", [{}, pytest.param(NO_VULKAN, marks=linux)], ids=["vulkan", "no vulkan"])
 @pytest.mark.parametrize("order", [("webgl", "webgpu"), ("webgpu", "webgl")], ids="-".join)
 def test_both_gpu_backends_in_either_order(order, hidden):
+    if hidden and any(info.hardware for info in ts.devices()):
+        pytest.skip("wgpu computes through GL on Mesa, but cannot on NVIDIA's driver")
     code = f"""
         x = ts.asarray(np.arange(7))
         for backend in {order * 2}:

@@ -98,7 +98,7 @@ def test_the_interpreter_exits_cleanly_with_work_in_flight(name):
         import atexit
         x = ts.asarray(np.ones((300, 300)))
         for _ in range(3):
-            ts.compute(x := x @ x / 300)
+            ts.compute(x := x @ x - 299)
         atexit.register(lambda: print(np.asarray(ts.pad(x, 500) + 1).max()))
     """
     done = run_python(code, TWINSHADE_BACKEND=name)

@@ -93,6 +93,12 @@ def test_kernels_bind_few_arrays_and_stay_short(backend):
     assert max(launch.source.count("\n") for launch in plan.launches) < 3000
 
 
+def test_the_targets_of_one_draw_have_one_size():
+    plan = ts.explain(lambda x: ts.sum(ts.nn.softmax(x @ x @ x)[:80] @ x), ones(200, 200), backend="webgl")
+    assert max(len(launch.writes) for launch in plan.launches) == 4
+    assert all(len({plan.buffers[number] for number in launch.writes}) == 1 for launch in plan.launches)
+
+
 def test_buffers_are_reused_along_a_chain():
     def chain(x):
         for _ in range(20):

@@ -15,7 +15,8 @@ from .glsl import GLSL
 def choose_layout(kernel: Kernel) -> Layout:
     """2×2 blocks where a run of four would straddle rows and leave its lanes no index to share."""
     shape = kernel.shape
-    if len(shape) > 1 and shape[-1] % 4 and min(shape[-2:]) > 1 and not lanes.is_elementwise(kernel):
+    is_odd = len(shape) > 1 and shape[-1] % 4 and min(shape[-2:]) > 1
+    if is_odd and not kernel.keep_flat and not lanes.is_elementwise(kernel):
         return Layout.blocks(shape)
     return Layout.flat(kernel.size)
 

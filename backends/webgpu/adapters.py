@@ -49,12 +49,15 @@ def describe(adapter: Any, index: int) -> DeviceInfo:
     return DeviceInfo("webgpu", index, adapter.info["device"], driver, _is_hardware(adapter), limits)
 
 
+def _through_gl(adapter: Any) -> bool:
+    return bool(adapter.info["backend_type"].startswith("OpenGL"))
+
+
 @cache
 def adapters() -> list[tuple[DeviceInfo, Any]]:
-    def rank(adapter: Any) -> tuple[bool, bool, int]:
-        through_gl = adapter.info["backend_type"].startswith("OpenGL")
-        return not _is_hardware(adapter), through_gl, _TYPE_ORDER.get(adapter.info["adapter_type"], 2)
-
-    found = [(describe(adapter, index), adapter) for index, adapter in enumerate(sorted(_enumerate(), key=rank))]
-    # An old GL driver has no compute stage.
-    return [(info, adapter) for info, adapter in found if info.limits["max-compute-invocations-per-workgroup"]]
+    """wgpu's GL backend is a last resort: it shows the same devices again, and cannot open on NVIDIA's driver."""
+    found = [adapter for adapter in _enumerate() if adapter.limits["max-compute-invocations-per-workgroup"]]
+    served = {_is_hardware(adapter) for adapter in found if not _through_gl(adapter)}
+    found = [adapter for adapter in found if not (_through_gl(adapter) and _is_hardware(adapter) in served)]
+    found.sort(key=lambda adapter: (not _is_hardware(adapter), _TYPE_ORDER.get(adapter.info["adapter_type"], 2)))
+    return [(describe(adapter, index), adapter) for index, adapter in enumerate(found)]

@@ -13,18 +13,17 @@ from .capabilities import Capabilities
 from .wgsl import WGSL
 
 SHORT_AXIS = 32  # below this, a thread per output
-BUSY_THREADS = 2**17  # about what a large GPU keeps in flight
+BUSY_THREADS = 2**18  # about what a large GPU keeps in flight
 WARP = 32  # threads that should read one unbroken run
 ACROSS = 8  # output quads side by side, when members take turns down columns
-DOWN = 2  # terms that a member takes at each of those turns
-MOST = 256
+DOWN = 8  # terms that a member takes at each of those turns; on an H200, two reach half the bandwidth
 IN_REGISTERS = 8  # quads of a row that one thread may hold
 
 
 def _threads(kernel: Kernel, capabilities: Capabilities, width: int) -> int:
     """The largest workgroup that has room for every thread's totals at `width` lanes."""
     room = capabilities.workgroup_bytes // (4 * width * len(kernel.terms))
-    return min(MOST, capabilities.workgroup_threads, power_of_two(room + 1) // 2)
+    return min(256, capabilities.workgroup_threads, power_of_two(room + 1) // 2)
 
 
 def team_size(kernel: Kernel, capabilities: Capabilities) -> int:
@@ -89,7 +88,9 @@ def cooperative(program: WGSL, team: int) -> Generated:
         quad = group * teams + local
         four = lanes.quad_lanes(kernel, layout, quad)
         for fold in kernel.folds:
-            partials = lanes.partial_totals(fold, kernel.axis, four, 4 if along else DOWN, member, team)
+            partials = lanes.partial_totals(
+                fold, kernel.axis, four, 4 if along else DOWN if kernel.work >= 2**20 else 1, member, team
+            )
             totals = _combine(program, fold, partials, thread, member, team, 1 if along else teams)
             four = lanes.with_totals(four, fold, totals)
         with program.block(f"if ({' && '.join([*program.values([member == 0]), *program.below(quad, layout.quads)])})"):
@@ -103,7 +104,7 @@ def rows(program: WGSL) -> Generated:
     assert kernel.axis is not None
     count, quads = kernel.size // kernel.extent, ceil_div(kernel.extent, 4)
     threads = _threads(kernel, capabilities, 1)
-    per_thread = 4 if count * quads > 4 * BUSY_THREADS else 1
+    per_thread = 4 if count * quads > 2 * BUSY_THREADS else 1
     wanted = power_of_two(max(ceil_div(quads, per_thread), min(quads, WARP)))
     team = min(threads, wanted) if capabilities.hardware else 1
     threads = min(threads, max(team, 128 if capabilities.hardware else 16))

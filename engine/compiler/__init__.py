@@ -1,6 +1,7 @@
 """Graph to plan: split long reductions, fuse into kernels, generate each, and assign buffers."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from twinshade.shared.errors import LimitError
 from twinshade.shared.plan import Plan, Target
@@ -21,9 +22,12 @@ def compile_graph(graph: Graph, target: Target, expect: Callable[[str], None] = 
     """
     values = values_of(graph)
     outputs, spares = ([values[number] for number in numbers] for numbers in (graph.outputs, graph.spares))
+    carried = {(value.shape, value.dtype) for value in values if value.is_input}  # as a loop's state is
     stages = []
     for group in fuse(split_reductions(values, target), set(outputs), target):
         kernel, inputs = build_kernel(group)
+        if group.is_output and (group.root.shape, group.root.dtype) in carried:
+            kernel = replace(kernel, keep_flat=True)
         try:
             generated = target.generate(kernel, graph.once)
             target.storage(kernel.dtype, generated.layout.quads)

@@ -44,7 +44,8 @@ def assemble(
     busy: dict[int, int] = {}  # for each shared buffer, a bit for every launch during which it is taken
     for name in sorted(temporaries, key=lambda name: -temporaries[name].height):
         storage, life = temporaries[name], (2 << last[name]) - (1 << first[name])
-        fits = (n for n in reversed(busy) if not busy[n] & life and buffers[n][:2] == storage[:2])
+        alike = 2 if isinstance(name, Value) else 3  # render targets of one draw need the same height too
+        fits = (n for n in reversed(busy) if not busy[n] & life and buffers[n][:alike] == storage[:alike])
         numbers[name] = number = next(fits, len(buffers))
         if number == len(buffers):
             buffers.append(storage)
