@@ -1,0 +1,109 @@
+"""Writes docs/reference.md from the public names and their docstrings: `python scripts/reference.py`."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import twinshade as ts
+
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
+OPENING = """# Reference
+
+These are all of the public names. Anything else in the package is internal and may change. `scripts/reference.py`
+writes this page from the docstrings, whose examples the tests run with `ts` and `np` imported.
+"""
+
+
+def public(namespace: ModuleType = ts, prefix: str = "ts.") -> Iterator[tuple[str, Any]]:
+    for name in sorted(namespace.__all__, key=str.lower):
+        member = getattr(namespace, name)
+        if inspect.ismodule(member):
+            yield from public(member, f"{prefix}{name}.")
+        else:
+            yield prefix + name, member
+
+
+def is_ours(member: Any) -> bool:
+    return callable(member) and getattr(member, "__module__", "").startswith("twinshade")
+
+
+def parameters(member: Any) -> str:
+    """The signature without annotations, or "" for what is not called with arguments of its own."""
+    if not is_ours(member) or (inspect.isclass(member) and (issubclass(member, BaseException) or member in _MADE)):
+        return ""
+    signature = inspect.signature(member)
+    bare = [p.replace(annotation=p.empty, default=_shown(p.default)) for p in signature.parameters.values()]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+_MADE = (ts.Array, ts.Model, ts.lang.Input, ts.lang.Uniform)  # users get these and never construct them
+
+
+class _Name(str):
+    __repr__ = str.__str__
+
+
+def _shown(default: Any) -> Any:
+    """A default whose text is the same in every process."""
+    if default is inspect.Parameter.empty or not (callable(default) or " at 0x" in repr(default)):
+        return default
+    return _Name(getattr(default, "__name__", "..."))
+
+
+def attributes(kind: type) -> list[str]:
+    """A class's own public methods, with their signatures, and its other attributes."""
+    names = {name for base in kind.__mro__ if is_ours(base) for name in (*vars(base), *inspect.get_annotations(base))}
+    return [name + parameters(getattr(kind, name, None)) for name in sorted(names) if not name.startswith("_")]
+
+
+def _entry(name: str, member: Any) -> str:
+    text, marker, example = (inspect.getdoc(member) or "").partition(">>>")
+    parts = [f"### `{name}{parameters(member)}`", text.strip()]
+    if marker:
+        parts.append(f"```pycon\n{marker}{example}\n```")
+    if inspect.isclass(member) and (own := attributes(member)):
+        parts.append(", ".join(f"`{text.partition('(')[0]}`" for text in own))
+    return "\n\n".join(parts)
+
+
+def page() -> str:
+    sections: dict[str, list[str]] = defaultdict(list)
+    values, first_names = [], {}
+    for name, member in public():
+        if not is_ours(member):
+            values.append(f"`{name}`")
+            continue
+        module = member.__module__.split(".")
+        title = name.rpartition(".")[0] if name.count(".") > 1 else "Arrays, devices and tools"
+        if name.count(".") == 1 and module[1] == "functions":
+            title = f"Functions: {module[2].replace('_', ' ')}"
+        elif inspect.isclass(member) and issubclass(member, BaseException):
+            title = "Errors"
+        home = f"{name.rpartition('.')[0]}.{member.__name__}"
+        if home != name and first_names.setdefault(home, dict(public()).get(home)) is member:
+            sections[title].append(f"### `{name}`\n\nAnother name for `{home}`.")
+        else:
+            sections[title].append(_entry(name, member))
+    body = [f"## {title}\n\n" + "\n\n".join(entries) for title, entries in sorted(sections.items())]
+    return "\n\n".join([OPENING.strip(), *body, "## Dtypes and constants", ", ".join(values)]) + "\n"
+
+
+def interface() -> list[str]:
+    """Every public name with its signature, a line each, as tests/interface.txt keeps them."""
+    lines = []
+    for name, member in public():
+        lines.append(name + parameters(member))
+        if inspect.isclass(member) and is_ours(member):
+            lines += [f"{name}.{text}" for text in attributes(member)]
+    return lines
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
+    kept = PAGE.parent.parent / "tests" / "interface.txt"
+    # Lines are only ever added here, so that a name that goes or changes still fails its test.
+    lines = {*interface(), *(kept.read_text(encoding="utf-8").splitlines() if kept.exists() else ())}
+    kept.write_text("".join(f"{line}\n" for line in sorted(lines)), encoding="utf-8")
