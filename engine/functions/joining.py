@@ -152,7 +152,7 @@ def _split(op: str, x: ArrayLike, cuts: int | Sequence[int], axis: int, evenly: 
     x = as_array(x, op)
     axis = shapes.normal_axis(op, axis, x.ndim)
     n = x.shape[axis]
-    if isinstance(cuts, Iterable) and getattr(cuts, "ndim", 1):
+    if isinstance(cuts, Iterable) and getattr(cuts, "shape", None) != ():
         edges = [0, *shapes.integers(op, "indices", cuts), n]
     else:
         count = shapes.integer(op, "sections", cuts, least=1)

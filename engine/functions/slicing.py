@@ -21,7 +21,8 @@ def _locate(spans: Sequence[range]) -> tuple[Region, list[Array]]:
     Outside `jit`, far starts are uniforms, so that a loop over rows or batches compiles once.
     """
     starts = [span.start if span else 0 for span in spans]
-    moves, shifts = [], []
+    moves: list[tuple[int, int]] = []
+    shifts = []
     for axis, span in enumerate(() if context.current().tracing else spans):
         distance = 4 if axis == len(spans) - 1 and len(span) >= 4 else 1  # whole quads keep loads aligned
         count = span.start // distance
