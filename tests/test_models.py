@@ -1,5 +1,6 @@
 """What every loaded model does, whatever its format."""
 
+import gc
 import pickle
 import runpy
 import shutil
@@ -150,11 +151,21 @@ def test_a_pickle_needs_no_files_and_no_device(dense, gpu, tmp_path):
     assert_close(pickle.loads(before).run({"x": X})["y"], reference(X))
 
 
+def test_dropping_a_model_frees_its_memory(gpu, tmp_path):
+    gc.collect()
+    model, before = ts.load(dense_graph(tmp_path)[0]), ts.memory().live_bytes
+    model.run({"x": X})
+    assert ts.memory().live_bytes > before
+    del model
+    assert ts.memory().live_bytes == before
+
+
 def test_float16_halves_the_memory(gpu, rng, tmp_path):
     w, x, graph = rng.standard_normal((256, 256), np.float32) / 16, rng.standard_normal((8, 256)), Graph()
     hidden = graph.add("Relu", graph.add("MatMul", graph.input("x", (8, 256)), w))
     path = graph.write(tmp_path, graph.add("MatMul", hidden, w, name="y", transpose_b=True))
     models, held = [ts.load(path), ts.load(path, precision="float16")], []
+    gc.collect()
     for model in models:
         before = ts.memory().live_bytes
         assert_close(model.run({"x": x})["y"], (x @ w).clip(0) @ w.T, atol=1e-3)

@@ -72,7 +72,7 @@ def run_model(arguments: argparse.Namespace) -> int:
 
 def _arrays(outputs: dict[str, Any]) -> dict[str, Any]:
     """With each item of a sequence under a name of its own."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in outputs.items():
         if isinstance(value, list):
             arrays |= _arrays({f"{name}[{number}]": item for number, item in enumerate(value)})

@@ -7,9 +7,11 @@ Most models are one segment. When a step needs a value that is being traced, one
 3. If the step is already the first, it runs untraced and reads what it needs. Its bodies have segments of their own.
 """
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -168,9 +170,10 @@ class _Segment:
     """The steps from `start` for as far as they can be traced, which may depend on the signature."""
 
     def __init__(self, route: Route, start: int, names: Sequence[str]) -> None:
-        self.route, self.start, self.names = route, start, names
+        self.names = names
         self.decisive: frozenset[int] = frozenset()
-        self.replay = jit(self._trace)
+        # With no cycle of references, dropping a model frees its device memory at once.
+        self.replay = jit(partial(_trace, cast(Route, weakref.proxy(route)), start, names))
 
     def __call__(self, alive: Mapping[str, Value]) -> tuple[int, dict[str, Value]]:
         """Where the segment stops, and the values that it has made."""
@@ -188,21 +191,22 @@ class _Segment:
                     raise
                 arguments = _fix(arguments, _is_too_wide)
 
-    def _trace(self, *arguments: Value) -> tuple[int, dict[str, Value]]:
-        route, stop = self.route, self.start
-        alive = dict(zip(self.names, arguments, strict=True))
-        token = can_split.set(True)
-        try:
-            for step in route.steps[self.start :]:
-                route.apply(step, alive)
-                stop += 1
-        except TraceError as error:
-            if isinstance(error, ValueNeeded) and (positions := _deciding(error.array, arguments)):
-                raise _Decisive(*positions) from None
-        finally:
-            can_split.reset(token)
-        made = {name: value for name, value in route.still_needed(alive, stop).items() if name not in self.names}
-        return stop, _fix(halved(made, arguments) if route.half else made, is_known)
+
+def _trace(route: Route, start: int, names: Sequence[str], *arguments: Value) -> tuple[int, dict[str, Value]]:
+    stop = start
+    alive = dict(zip(names, arguments, strict=True))
+    token = can_split.set(True)
+    try:
+        for step in route.steps[start:]:
+            route.apply(step, alive)
+            stop += 1
+    except TraceError as error:
+        if isinstance(error, ValueNeeded) and (positions := _deciding(error.array, arguments)):
+            raise _Decisive(*positions) from None
+    finally:
+        can_split.reset(token)
+    made = {name: value for name, value in route.still_needed(alive, stop).items() if name not in names}
+    return stop, _fix(halved(made, arguments) if route.half else made, is_known)
 
 
 def _deciding(needed: Array, arguments: Sequence[Value]) -> list[int]:
