@@ -59,13 +59,13 @@ class GradientTape(Tape):
     def append(self, step: Record | CustomStep) -> None:
         if isinstance(step, CustomStep):
             self.watched.update(step.results)
-        elif step.result.dtype.kind == "f" and step.result.size and self._varying(step):
+        elif step.result.dtype.kind == "f" and step.result.size and self.varying(step):
             self.watched.add(step.result._node)
         else:
             return
         super().append(step)
 
-    def _varying(self, record: Record) -> list[int]:
+    def varying(self, record: Record) -> list[int]:
         return [
             position
             for position, x in enumerate(record.arguments)
@@ -85,7 +85,7 @@ class GradientTape(Tape):
         return found
 
     def _apply_rules(self, record: Record, g: Array) -> Iterable[Contribution]:
-        for position in self._varying(record):
+        for position in self.varying(record):
             rule, node = find_rule(record.op, position), record.arguments[position]._node
             if rule is None:
                 where = f" in node {record.label!r}" if record.label else ""

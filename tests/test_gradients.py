@@ -9,8 +9,10 @@ from onnx import TensorProto, helper, numpy_helper, save
 from support import assert_close
 
 import twinshade as ts
+from twinshade import context
+from twinshade.backward import GradientTape
 from twinshade.gradients import find_rule
-from twinshade.ops import recording
+from twinshade.ops import Record
 from twinshade.testing.cases import families, family_cases
 
 SHARES = {"cpu": 1, "webgpu": 6, "webgl": 6}  # one case in so many
@@ -28,26 +30,27 @@ def test_gradient(check, name):
         check.first_order()
 
 
-def is_float(x):
-    return isinstance(x, ts.Array) and x.dtype.kind == "f" and x.size > 0
-
-
 @pytest.mark.parametrize("family", families())
-def test_every_op_from_floats_to_floats_has_a_rule(family):
+def test_every_op_that_a_float_argument_reaches_has_a_rule(family):
     """That includes the ops that rules apply: their records join the tape while we walk it."""
-    seen, missing = set(), []
-    with ts.use_backend("cpu"), recording() as tape:
+    tape, seen, missing = GradientTape(), set(), []
+    with ts.use_backend("cpu"), context.changed(tapes=(tape,)):
         for case in family_cases(family):
-            case.fn(*map(ts.asarray, case.args))
-        for op, arguments, result, _ in tape:
-            for position, x in enumerate(arguments):
-                if is_float(x) and is_float(result) and (op, position) not in seen:
-                    seen.add((op, position))
-                    if rule := find_rule(op, position):
-                        rule(result, result, *arguments)
+            args = [ts.asarray(x) for x in case.args]
+            tape.watched.update(node for x in args if x.dtype.kind in "fc" for node in x._planes)
+            try:
+                case.fn(*args)
+            except ts.GradientError:  # it reads its argument on the host, and says that it has no gradient
+                assert not case.differentiable
+        for record in (step for step in tape if isinstance(step, Record)):
+            for position in tape.varying(record):
+                if (record.op, position) not in seen:
+                    seen.add((record.op, position))
+                    if rule := find_rule(record.op, position):
+                        rule(record.result, record.result, *record.arguments)
                     else:
-                        missing.append(f"{op.name}, argument {position}")
-    assert not missing
+                        missing.append(f"{record.op.name}, argument {position}")
+    assert not missing, "; ".join(missing)
 
 
 def test_gradients_flow_through_a_loaded_model(backend, rng, tmp_path):
