@@ -264,10 +264,16 @@ class Writer(ABC):
         return f"({'-' if text[1] == '-' else ''}{text[3:]})"
 
     def _divide(self, x: Expr, number: str) -> str:
-        divisor = self.literal(const(x.value)) if x.data else self.number(x.value, "stride", x.args[0])
+        fits_float = 0 <= x.args[0].lo <= x.args[0].hi < 2**20
+        is_baked = x.data or not (fits_float or self.kernel.work < SMALL_KERNEL)
+        divisor = self.literal(const(x.value)) if is_baked else self.number(x.value, "stride", x.args[0])
         is_quotient = x.kind == "quotient"
         if divisor.isdigit() and x.value & (x.value - 1) == 0:
             return f"({number} >> {x.value.bit_length() - 1}u)" if is_quotient else f"({number} & {x.value - 1})"
+        if fits_float and not divisor.isdigit():
+            # Dividing by an integer known only at run time is slow everywhere. Here floats are exact.
+            self.helpers.add("small_quotient")
+            return self.call("small_quotient" if is_quotient else "small_remainder", [number, divisor])
         if x.args[0].lo < 0:
             return self.call("floor_quotient" if is_quotient else "floor_remainder", [number, divisor])
         return self.call("quotient" if is_quotient else "remainder", [number, divisor])

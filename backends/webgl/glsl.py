@@ -25,6 +25,8 @@ _TYPES = {FLOAT32: ("float", ""), INT32: ("int", "i"), UINT32: ("uint", "u"), BO
 _PREFIXES = {"f": "", "i": "i", "u": "u", "b": "u"}  # of a texture's sampler and texel types
 _RENAMED = {"rsqrt": "inversesqrt", "round": "roundEven"}
 _HELPERS = {
+    "small_quotient": "int small_quotient(int a, int b) { return int((float(a) + 0.5) / float(b)); }",
+    "small_remainder": "int small_remainder(int a, int b) { return a - b * small_quotient(a, b); }",
     "quotient": "int quotient(int a, int b) { return int(uint(a) / uint(b)); }",
     "remainder": "int remainder(int a, int b) { return int(uint(a) % uint(b)); }",
     "floor_quotient": "int floor_quotient(int a, int b) { int s = a >> 31; return int(uint(a ^ s) / uint(b)) ^ s; }",
@@ -38,7 +40,8 @@ class GLSL(Writer):
     """One draw. It reads the kernel's inputs that it uses, and any textures of `scratch`."""
 
     def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
-        super().__init__(kernel, once)
+        # llvmpipe spends its time on fetches and on compiling, so baked numbers gain it nothing.
+        super().__init__(kernel, once or not capabilities.hardware)
         self.textures = {
             number: (operand.dtype, capabilities.storage(operand.dtype, operand.layout.quads))
             for number, operand in enumerate(kernel.inputs)

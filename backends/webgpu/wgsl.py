@@ -19,6 +19,8 @@ from .capabilities import Capabilities
 LAUNCH_WORK = 2**36  # as in a product of 4096³: under a second on an integrated GPU
 _TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool"}
 _HELPERS = {
+    "small_quotient": "fn small_quotient(a: i32, b: i32) -> i32 { return i32((f32(a) + 0.5) / f32(b)); }",
+    "small_remainder": "fn small_remainder(a: i32, b: i32) -> i32 { return a - b * small_quotient(a, b); }",
     "quotient": "fn quotient(a: i32, b: i32) -> i32 { return i32(u32(a) / u32(b)); }",
     "remainder": "fn remainder(a: i32, b: i32) -> i32 { return i32(u32(a) % u32(b)); }",
     "floor_quotient": (
