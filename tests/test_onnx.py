@@ -281,13 +281,13 @@ def test_all_that_is_unsupported_is_listed_at_once(load):
     proto = parse("""g (float[2] x, bool c) => (float[2] y) {
         a = local.Mystery(x)
         b = Cast <to = 8> (a)
-        d = Relu <future = 1> (b)
+        d = MaxPool <future = 1> (b)
         e = Pad <mode = "other"> (d, d)
         y = If (c) <then_branch = t () => (float z) { z = StringSplit(e) }, else_branch = f () => (float e) {}>
     }""")
     with pytest.raises(ts.UnsupportedModelError) as raised:
         load(proto)
-    assert "Cast (to string), Pad (mode=other), Relu (future), StringSplit, local.Mystery" in str(raised.value)
+    assert "Cast (to string), MaxPool (future), Pad (mode=other), StringSplit, local.Mystery" in str(raised.value)
 
 
 def test_a_registered_op_fills_a_gap(load):

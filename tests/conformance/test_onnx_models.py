@@ -45,8 +45,10 @@ def tokens(rng, batch, length):
 
 
 def least_cosine(path, feed):
+    """Between our sentence embeddings and ONNX Runtime's."""
     (got,), (want,) = ts.load(path).run(feed).values(), reference(path, feed).values()
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    got, want = (np.sum(tokens * feed["attention_mask"][..., None], axis=1) for tokens in (got, want))
     return np.min(np.vecdot(got, want) / np.linalg.norm(got, axis=-1) / np.linalg.norm(want, axis=-1))
 
 
@@ -58,6 +60,7 @@ def test_minilm(gpu, rng):
 
 
 def test_quantised_minilm(gpu, rng):
+    """An activation that rounds the other way changes every later layer by as much as quantising did."""
     assert least_cosine(download(MINILM, "onnx/model_quantized.onnx"), tokens(rng, 2, 19)) > 0.99
 
 

@@ -110,6 +110,7 @@ for mask in [padding, i32([3, 2]), i32([3, 2, 1, 0]), i32(np.tri(3)[None].repeat
     case(ms + "Attention", f(2, 3, 8), f(8, 24), f(24), mask, None, f(1, 2, 3, 3), num_heads=2)
 case(ms + "Attention", f(2, 3, 8), f(8, 24), f(24), None, f(2, 2, 2, 5, 4), num_heads=2, unidirectional=1, outputs=2)
 case(ms + "Attention", f(2, 3, 8), f(8, 20), f(20), num_heads=2, qkv_hidden_sizes=[8, 8, 4], scale=0.3)
+case(ms + "QAttention", u8(2, 3, 8), i8(8, 24), f(24), scale(), scale(24) / 9, padding, u8(), i8(24), num_heads=2)
 case(ms + "MultiHeadAttention", f(2, 5, 8), f(2, 3, 8), f(2, 3, 4), f(20), padding, num_heads=2)
 case(ms + "MultiHeadAttention", f(2, 5, 8), f(2, 2, 3, 4), f(2, 2, 3, 4), f(24), num_heads=2)
 case(ms + "MultiHeadAttention", f(2, 2, 8), f(2, 2, 8), f(2, 2, 8), None, None, None, f(2, 2, 3, 4), f(2, 2, 3, 4),

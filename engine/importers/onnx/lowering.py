@@ -2,7 +2,8 @@
 
 It takes the node's inputs by position and its attributes by keyword, so an attribute that a later opset made
 an input needs no second version. Its signature is also what it supports: a node with any other attribute is
-refused at load time. A parameter named `outputs` gets the names of the node's outputs.
+refused at load time, unless `**` gathers it for a function that takes it. A parameter
+named `outputs` gets the names of the node's outputs.
 
 An input's annotation says how it arrives:
 
@@ -53,8 +54,10 @@ def placed(xp: Any, value: Value) -> Tensor:
 
 
 class Lowering:
-    def __init__(self, function: Callable[..., Any], since: int, choices: Mapping[str, Collection[Any]]) -> None:
-        self.function, self.since, self.choices = function, since, choices
+    def __init__(
+        self, function: Callable[..., Any], since: int, choices: Mapping[str, Collection[Any]], rest: "Lowering | None"
+    ) -> None:
+        self.function, self.since, self.choices, self.rest = function, since, choices, rest
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -66,13 +69,12 @@ class Lowering:
 
     def refused(self, attributes: Mapping[str, Any]) -> Iterator[str]:
         """The attributes, or values of them, that it does not implement."""
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters.values())
         for name, value in attributes.items():
             if name in self.choices:
                 items = value if isinstance(value, list) else [value]
                 yield from (f"{name}={item}" for item in items if item not in self.choices[name])
-            elif name not in self.parameters and not takes_any:
-                yield name
+            elif name not in self.parameters:
+                yield from self.rest.refused({name: value}) if self.rest else [name]
 
     def bind(self, attributes: Mapping[str, Any], count: int, outputs: Sequence[str]) -> Run:
         """A step's `run`, for a node with `count` inputs."""
@@ -100,14 +102,23 @@ class Lowering:
 
 
 LOWERINGS: dict[str, list[Lowering]] = {}
+_by_function: dict[Callable[..., Any], Lowering] = {}
 
 
-def lowers(*kinds: str, since: int = 0, **choices: Collection[Any]) -> Callable[[Function], Function]:
-    """Register a lowering from opset `since` on. `choices` are the values that it supports for some attributes."""
+def lowers(
+    *kinds: str, since: int = 0, rest: Callable[..., Any] | None = None, **choices: Collection[Any]
+) -> Callable[[Function], Function]:
+    """Register a lowering from opset `since` on.
+
+    `choices` are the values that it supports for some attributes, and `rest` is the function to which it passes
+    those that it does not name. With no `kinds`, this describes a function that only serves as a `rest`.
+    """
 
     def register(function: Function) -> Function:
+        passed_to = _by_function.get(rest, Lowering(rest, since, {}, None)) if rest else None
+        lowering = _by_function[function] = Lowering(function, since, choices, passed_to)
         for kind in kinds:
-            LOWERINGS.setdefault(kind, []).append(Lowering(function, since, choices))
+            LOWERINGS.setdefault(kind, []).append(lowering)
         return function
 
     return register

@@ -13,6 +13,7 @@ from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.indexing import tensor_scatter
 from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.movement import split
+from twinshade.importers.onnx.ops.quantisation import matmul_to_float
 from twinshade.shared.errors import UnsupportedModelError
 
 
@@ -72,7 +73,25 @@ def multi_head_attention(
     return ts.astype(_merge_heads(ts.nn.attention(q, k, v, score_bias, scale=scale or None)), q.dtype), k, v
 
 
-@lowers("com.microsoft.Attention", do_rotary=(0,), past_present_share_buffer=(0,))
+@lowers(rest=multi_head_attention, do_rotary=(0,), past_present_share_buffer=(0,))
+def _self_attention(
+    projected: Array,
+    mask: Array | None,
+    past: Array | None,
+    score_bias: Array | None,
+    *,
+    qkv_hidden_sizes: Ints = (),
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+    **options: Any,
+) -> tuple[Array, ...]:
+    """Queries, keys and values lie side by side in `projected`, and keys and values are stacked in `past`."""
+    q, k, v = split(projected, qkv_hidden_sizes or [projected.shape[2] // 3] * 3, axis=2, outputs=())
+    y, k, v = multi_head_attention(q, k, v, None, mask, score_bias, *(() if past is None else past), **options)
+    return (y, ts.stack([k, v])) if k.shape == v.shape else (y,)
+
+
+@lowers("com.microsoft.Attention", rest=_self_attention)
 def attention(
     x: Array,
     weights: Array,
@@ -80,15 +99,26 @@ def attention(
     mask: Array | None = None,
     past: Array | None = None,
     score_bias: Array | None = None,
-    *,
-    qkv_hidden_sizes: Ints = (),
-    do_rotary: int = 0,
-    past_present_share_buffer: int = 0,
     **options: Any,
 ) -> tuple[Array, ...]:
-    q, k, v = split(plus(x @ weights, bias), qkv_hidden_sizes or [weights.shape[1] // 3] * 3, axis=2, outputs=())
-    y, k, v = multi_head_attention(q, k, v, None, mask, score_bias, *(() if past is None else past), **options)
-    return (y, ts.stack([k, v])) if k.shape == v.shape else (y,)
+    return _self_attention(plus(x @ weights, bias), mask, past, score_bias, **options)
+
+
+@lowers("com.microsoft.QAttention", rest=_self_attention)
+def quantised_attention(
+    x: Array,
+    weights: Array,
+    bias: Array,
+    x_scale: Array,
+    weight_scale: Array,
+    mask: Array | None = None,
+    x_zero: Array | None = None,
+    weight_zero: Array | None = None,
+    past: Array | None = None,
+    **options: Any,
+) -> tuple[Array, ...]:
+    projected = matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    return _self_attention(projected, mask, past, None, **options)
 
 
 def _rotate(x: Array, positions: Array, cos_table: Array, sin_table: Array, interleaved: int) -> Array:

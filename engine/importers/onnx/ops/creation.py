@@ -32,7 +32,8 @@ def arange(start: Value, limit: Number, delta: Number, *, stash_type: int = 1) -
 
 @lowers("EyeLike")
 def eye_like(x: Value, *, dtype: int = 0, k: int = 0) -> Array:
-    return ts.eye(*x.shape, k=k, dtype=DTYPES.get(dtype, x.dtype))
+    rows, columns = x.shape
+    return ts.eye(rows, columns, k=k, dtype=DTYPES.get(dtype, x.dtype))
 
 
 @lowers("OneHot")
@@ -74,12 +75,12 @@ def random_normal(
     return ts.random.normal(_key(seed, outputs), shape, mean, scale, dtype=DTYPES[dtype])
 
 
-@lowers("RandomUniformLike")
+@lowers("RandomUniformLike", rest=random_uniform)
 def random_uniform_like(x: Value, *, dtype: int = 0, outputs: Sequence[str], **options: Any) -> Array:
     return ts.astype(random_uniform(shape=x.shape, outputs=outputs, **options), DTYPES.get(dtype, x.dtype))
 
 
-@lowers("RandomNormalLike")
+@lowers("RandomNormalLike", rest=random_normal)
 def random_normal_like(x: Value, *, dtype: int = 0, outputs: Sequence[str], **options: Any) -> Array:
     return ts.astype(random_normal(shape=x.shape, outputs=outputs, **options), DTYPES.get(dtype, x.dtype))
 

@@ -39,7 +39,7 @@ def bias_add(x: Array, bias: Array, skip: Array) -> Array:
     return x + bias + skip
 
 
-@lowers("com.microsoft.FusedConv", activation=(*ACTIVATIONS, "Clip"), **windows.WINDOW)
+@lowers("com.microsoft.FusedConv", activation=(*ACTIVATIONS, "Clip"), rest=windows.conv)
 def fused_conv(
     x: Array,
     weights: Array,
@@ -56,9 +56,18 @@ def fused_conv(
     return named_activation(activation, *activation_params)(y) if activation else y
 
 
-@lowers("com.microsoft.FusedGemm", activation=ACTIVATIONS)
-def fused_gemm(a: Array, b: Array, c: Array | None = None, *, activation: str, **options: Any) -> Array:
-    parameters = [options.pop(name) for name in ("activation_alpha", "activation_beta") if name in options]
+@lowers("com.microsoft.FusedGemm", rest=layers.gemm, activation=ACTIVATIONS)
+def fused_gemm(
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    activation: str,
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    **options: Any,
+) -> Array:
+    parameters = [value for value in (activation_alpha, activation_beta) if value is not None]
     return named_activation(activation, *parameters)(layers.gemm(a, b, c, **options))
 
 

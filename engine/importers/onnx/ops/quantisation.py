@@ -76,7 +76,7 @@ def integer_matmul(a: Array, b: Array, a_zero: Array | None = None, b_zero: Arra
     return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
 
 
-@lowers("ConvInteger", **windows.WINDOW)
+@lowers("ConvInteger", rest=windows.conv)
 def integer_conv(x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None, **options: Any) -> Array:
     return windows.conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), **options)
 
@@ -94,7 +94,7 @@ def quantised_matmul(
     return _requantise(integer_matmul(a, b, a_zero, b_zero), factor, scale, zero)
 
 
-@lowers("QLinearConv", **windows.WINDOW)
+@lowers("QLinearConv", rest=windows.conv)
 def quantised_conv(
     x: Array,
     x_scale: Array,
@@ -211,7 +211,7 @@ _IN_FLOATS: dict[str, Callable[..., Array]] = {
     "GlobalAveragePool": windows.global_average_pool,
 }
 for _kind, _function in _IN_FLOATS.items():
-    lowers(f"com.microsoft.QLinear{_kind}")(partial(_in_floats, _function))
+    lowers(f"com.microsoft.QLinear{_kind}", rest=_function)(partial(_in_floats, _function))
 
 
 @lowers("com.microsoft.QLinearConcat")

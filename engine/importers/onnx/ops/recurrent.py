@@ -26,7 +26,6 @@ _OWN_ACTIVATIONS: dict[str, Callable[..., Array]] = {
 ACTIVATIONS = dict.fromkeys(("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus"), 0)
 ACTIVATIONS |= {"LeakyRelu": 1, "ThresholdedRelu": 1, "Elu": 1, "HardSigmoid": 2, "Affine": 2, "ScaledTanh": 2}
 _SPELLINGS = {spelling: name for name in ACTIVATIONS for spelling in (name, name.lower())}
-_CHOICES = {"direction": ("forward", "reverse", "bidirectional"), "activations": _SPELLINGS}
 
 
 class Direction(NamedTuple):
@@ -53,6 +52,7 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
     return found
 
 
+@lowers(direction=("forward", "reverse", "bidirectional"), activations=_SPELLINGS)
 def _recur(
     cell: Callable[[Direction, Array, State], State],
     defaults: Sequence[str],
@@ -119,7 +119,7 @@ def _run(
     return ts.where(ts.arange(len(y))[:, None, None] < lengths, y, 0), [ts.where(lengths > 0, s, 0) for s in state]
 
 
-@lowers("RNN", **_CHOICES)
+@lowers("RNN", rest=_recur)
 def rnn(
     x: Array,
     w: Array,
@@ -135,7 +135,7 @@ def rnn(
     return _recur(cell, ["Tanh"], x, w, r, bias, lengths, [initial], **options)
 
 
-@lowers("GRU", **_CHOICES)
+@lowers("GRU", rest=_recur)
 def gru(
     x: Array,
     w: Array,
@@ -162,7 +162,7 @@ def gru(
     return _recur(cell, ["Sigmoid", "Tanh"], x, w, r, bias, lengths, [initial], **options)
 
 
-@lowers("LSTM", **_CHOICES)
+@lowers("LSTM", rest=_recur)
 def lstm(
     x: Array,
     w: Array,

@@ -8,16 +8,17 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, lowers
+from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.movement import along
 from twinshade.importers.onnx.ops.reductions import widened
 from twinshade.shared.errors import UnsupportedModelError
 from twinshade.shared.shapes import strides as strides_of
 
 _PADDINGS = {"VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
-# The attributes that place a window, for lowerings that pass them on to `placement`.
-WINDOW = {"auto_pad": ("", "NOTSET", *_PADDINGS)}
+_AUTO_PADS = ("", "NOTSET", *_PADDINGS)
 
 
+@lowers(auto_pad=_AUTO_PADS)
 def placement(*, auto_pad: str = "NOTSET", pads: Ints = (), strides: Ints = (), dilations: Ints = ()) -> dict[str, Any]:
     """The attributes that place a window, as `ts.nn` takes them."""
     padding = _PADDINGS.get(auto_pad) or _pairs(pads) or 0
@@ -28,14 +29,14 @@ def _pairs(pads: Ints) -> list[tuple[int, int]]:
     return list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True))
 
 
-@lowers("Conv", **WINDOW)
+@lowers("Conv", rest=placement)
 def conv(
     x: Array, weights: Array, bias: Array | None = None, *, group: int = 1, kernel_shape: Ints = (), **window: Any
 ) -> Array:
     return ts.nn.conv(x, weights, bias, groups=group, channels_first=True, **placement(**window))
 
 
-@lowers("ConvTranspose", **WINDOW)
+@lowers("ConvTranspose", auto_pad=_AUTO_PADS)
 def conv_transpose(
     x: Array,
     weights: Array,
@@ -66,12 +67,13 @@ def conv_transpose(
     )
 
 
+@lowers(rest=placement)
 def _pooling(kernel_shape: Ints, ceil_mode: int = 0, **window: Any) -> dict[str, Any]:
     rounds_up = bool(ceil_mode) and window.get("auto_pad") not in _PADDINGS
     return {"size": kernel_shape, "ceil_mode": rounds_up, "channels_first": True, **placement(**window)}
 
 
-@lowers("MaxPool", **WINDOW)
+@lowers("MaxPool", rest=_pooling)
 def max_pool(x: Array, *, storage_order: int = 0, outputs: Sequence[str], **window: Any) -> tuple[Array, ...]:
     y = ts.nn.max_pool(x, **_pooling(**window))
     if len(outputs) < 2:
@@ -79,12 +81,12 @@ def max_pool(x: Array, *, storage_order: int = 0, outputs: Sequence[str], **wind
     cell, space = ts.nn.max_pool_indices(x, **_pooling(**window)), x.shape[2:]
     if storage_order:
         digits = [cell // stride % n for stride, n in zip(strides_of(space), space, strict=True)]
-        cell = sum(digit * prod(space[:axis]) for axis, digit in enumerate(digits))
+        cell = plus(*(digit * prod(space[:axis]) for axis, digit in enumerate(digits)))
     image = ts.arange(prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * len(space))
     return y, image * prod(space) + cell
 
 
-@lowers("AveragePool", **WINDOW)
+@lowers("AveragePool", rest=_pooling)
 def average_pool(x: Array, *, count_include_pad: int = 0, **window: Any) -> Array:
     if count_include_pad and window.get("ceil_mode") and max(window.get("dilations", [1])) > 1:
         # ONNX's own test counts the cells by which the last window overhangs, and ONNX Runtime does not.
@@ -92,7 +94,7 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **window: Any) -> Arra
     return ts.nn.avg_pool(x, count_include_pad=bool(count_include_pad), **_pooling(**window))
 
 
-@lowers("LpPool", **WINDOW)
+@lowers("LpPool", rest=_pooling)
 def lp_pool(x: Array, *, p: int = 2, **window: Any) -> Array:
     return ts.astype(ts.nn.sum_pool(abs(widened(x)) ** p, **_pooling(**window)) ** (1 / p), x.dtype)
 
@@ -123,7 +125,7 @@ def max_unpool(
     return ts.scatter_nd(empty, indices[..., None], x).reshape(tuple(shape))
 
 
-@lowers("Col2Im")
+@lowers("Col2Im", rest=placement)
 def col2im(columns: Array, image_shape: Ints, block_shape: Ints, **window: Any) -> Array:
     options, batch, taps = placement(**window), columns.shape[0], prod(block_shape)
     places = ts.nn.unfold(ts.zeros((1, *image_shape, 1)), block_shape, **options).shape[1:-2]
