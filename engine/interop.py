@@ -3,7 +3,6 @@
 An array's value never changes, whereas a renderer's resources do. So each crossing is one copy on the device.
 """
 
-import sys
 import threading
 from collections.abc import Callable
 from math import prod
@@ -12,9 +11,8 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade import context, settings
+from twinshade import backends, context, settings
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.backends.borrowed import BorrowedDevice, Picture
 from twinshade.backward import alias
 from twinshade.choice import Choice
 from twinshade.evaluation import buffer_on, evaluate
@@ -22,6 +20,7 @@ from twinshade.graph import Node
 from twinshade.replay import forget_traces
 from twinshade.runtime import Buffer, Runtime, check_process, runtimes
 from twinshade.shared import dtypes
+from twinshade.shared.borrowed import BorrowedDevice, Picture
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, DeviceLostError, DTypeError, ShapeError, TraceError
 from twinshade.shared.layout import Layout
@@ -171,15 +170,9 @@ def _forget_lost() -> None:
 
 
 def _borrow(device: Any) -> BorrowedDevice:
-    # Whoever has a device has imported its library, so the other one need not be loaded.
-    if "wgpu" in sys.modules and isinstance(device, sys.modules["wgpu"].GPUDevice):
-        from twinshade.backends.webgpu.borrowed import BorrowedWebGPU
-
-        return BorrowedWebGPU(device)
-    if "moderngl" in sys.modules and isinstance(device, sys.modules["moderngl"].Context):
-        from twinshade.backends.webgl.borrowed import BorrowedWebGL
-
-        return BorrowedWebGL(device)
+    for name in backends.NAMES:
+        if isinstance(borrowed := backends.get(name).borrow(device), BorrowedDevice):
+            return borrowed
     raise ArgumentError(f"attach: give a wgpu.GPUDevice or a moderngl.Context, not {type(device).__name__}")
 
 

@@ -94,6 +94,7 @@ class Backend(Protocol):
     portable_target: Callable[[], Target]  # hardware at the standard's own limits
     list_devices: Callable[[], list[DeviceInfo]]
     open_device: Callable[[DeviceInfo], Device]
+    borrow: Callable[[object], Device | None]  # a BorrowedDevice, if an application's object is of this backend
 
 
 class UniformData:

@@ -124,7 +124,7 @@ def test_a_step_compiles_once_and_memory_is_flat_over_1000_steps(backend, rng):
     ts.clear_caches()
     for number in range(1000):
         params, state, value = step(params, state, x)
-        if number == (backend == "webgl"):  # there, the first step's results come back in other layouts
+        if number == 0:
             plans = len(current_choice().runtime().executables)
         if number % 100 == 9:
             held.append(ts.memory().live_bytes + ts.memory().pooled_bytes)

@@ -20,3 +20,7 @@ def list_devices() -> list[DeviceInfo]:
 
 def open_device(info: DeviceInfo) -> Device:
     return CPUDevice(info)
+
+
+def borrow(handle: object) -> Device | None:
+    return None

@@ -1,5 +1,7 @@
 """GLSL ES 3.00 fragment programs over packed textures, on a headless moderngl context."""
 
+import sys
+
 from twinshade.shared.device import Device, DeviceInfo
 from twinshade.shared.plan import Target
 
@@ -23,3 +25,11 @@ def open_device(info: DeviceInfo) -> Device:
     from .device import WebGLDevice
 
     return WebGLDevice(info, create(info.index))
+
+
+def borrow(handle: object) -> Device | None:
+    if "moderngl" not in sys.modules or not isinstance(handle, sys.modules["moderngl"].Context):
+        return None
+    from .borrowed import BorrowedWebGL
+
+    return BorrowedWebGL(handle)

@@ -10,7 +10,7 @@ import moderngl
 import numpy as np
 
 from twinshade.backends import gl_binding
-from twinshade.backends.borrowed import BorrowedDevice, Picture, indices
+from twinshade.shared.borrowed import BorrowedDevice, Picture, indices
 from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, BackendError, ShapeError
 from twinshade.shared.shapes import ceil_div

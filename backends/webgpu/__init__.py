@@ -1,5 +1,7 @@
 """WGSL compute shaders on wgpu."""
 
+import sys
+
 from twinshade.backends import gl_binding
 from twinshade.shared.device import Device, DeviceInfo
 from twinshade.shared.plan import Target
@@ -27,3 +29,11 @@ def open_device(info: DeviceInfo) -> Device:
 
     with gl_binding.set_aside():
         return WebGPUDevice(info)
+
+
+def borrow(handle: object) -> Device | None:
+    if "wgpu" not in sys.modules or not isinstance(handle, sys.modules["wgpu"].GPUDevice):
+        return None
+    from .borrowed import BorrowedWebGPU
+
+    return BorrowedWebGPU(handle)

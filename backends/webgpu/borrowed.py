@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from twinshade.backends.borrowed import BorrowedDevice, Picture, indices
+from twinshade.shared.borrowed import BorrowedDevice, Picture, indices
 from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.shapes import round_up

@@ -44,13 +44,13 @@ def _in_each_reduction(name: str, loss: Any, each: Any, *args: HostArray, differ
 def cases(rng: Generator) -> Iterator[Case]:
     x, labels = data(rng, (3, 5)), rng.integers(0, 5, 3, np.int32)
     shares = rng.dirichlet(np.ones(5), 3).astype(np.float32)
-    of_labels = {
+    of_labels: dict[str, Any] = {
         "cross_entropy": (ts.nn.cross_entropy, lambda x, labels: _picked(_log_softmax(x, 1), labels, 1)),
         "nll_loss": (ts.nn.nll_loss, partial(_picked, axis=1)),
     }
     for name, (loss, each) in of_labels.items():
         yield _in_each_reduction(name, loss, each, x, labels, differentiable=(0,))
-    of_targets = {
+    of_targets: dict[str, Any] = {
         "cross_entropy of probabilities": (ts.nn.cross_entropy, lambda x, t: -(t * _log_softmax(x, 1)).sum(1)),
         "binary_cross_entropy_with_logits": (
             ts.nn.binary_cross_entropy_with_logits,
