@@ -8,7 +8,8 @@ import numpy as np
 import twinshade as ts
 
 from . import Case, Generator, awkward_shape, data
-from ._both import both, each
+from ._namespaces import like_numpy
+from ._stacked import each
 
 
 def cases(rng: Generator) -> Iterator[Case]:
@@ -20,27 +21,29 @@ def cases(rng: Generator) -> Iterator[Case]:
 def _floats(rng: Generator) -> Iterator[Case]:
     x, y = data(rng, (3, 1, 5)), data(rng, (2, 5))
     unit, large = (rng.uniform(*span, awkward_shape(rng, 1)).astype(np.float32) for span in ((0.1, 0.9), (1.2, 3)))
-    yield each("add subtract multiply divide atan2 hypot logaddexp", x, y, smooth=True)
-    yield each("maximum minimum fmax fmin copysign", x, y, smooth=True)
-    yield each("remainder fmod floor_divide", np.float32([-7.3, 5.2, 0.4]), np.float32([[2], [-1.5]]), smooth=True)
-    yield each("pow", large[:, None], y[0], smooth=True)
-    yield each("negative positive abs sign square deg2rad rad2deg", x, smooth=True)
-    yield each("floor ceil trunc round", np.float32([-1.7, -0.2, 0.3, 2.6, 7.4]), smooth=True)
-    yield each("exp exp2 expm1 sinh cosh tanh asinh", x, smooth=True)
-    yield each("sin cos tan sinc", unit, smooth=True)
-    yield each("asin acos atan atanh", unit, smooth=True)
-    yield each("log log1p log2 log10 acosh", large, smooth=True)
-    yield each("sqrt cbrt reciprocal", large, smooth=True)
+    yield each("add subtract multiply divide atan2 hypot logaddexp", x, y, differentiable=True)
+    yield each("maximum minimum fmax fmin copysign", x, y, differentiable=True)
+    yield each(
+        "remainder fmod floor_divide", np.float32([-7.3, 5.2, 0.4]), np.float32([[2], [-1.5]]), differentiable=True
+    )
+    yield each("pow", large[:, None], y[0], differentiable=True)
+    yield each("negative positive abs sign square deg2rad rad2deg", x, differentiable=True)
+    yield each("floor ceil trunc round", np.float32([-1.7, -0.2, 0.3, 2.6, 7.4]), differentiable=True)
+    yield each("exp exp2 expm1 sinh cosh tanh asinh", x, differentiable=True)
+    yield each("sin cos tan sinc", unit, differentiable=True)
+    yield each("asin acos atan atanh", unit, differentiable=True)
+    yield each("log log1p log2 log10 acosh", large, differentiable=True)
+    yield each("sqrt cbrt reciprocal", large, differentiable=True)
     yield Case("rsqrt", ts.rsqrt, lambda x: x**-0.5, (large,), (0,))
     yield Case("erf", ts.erf, np.vectorize(math.erf), (x,), (0,))
     yield each("nextafter", x, y)
-    yield both(
-        "constant powers", lambda xp, x: xp.stack([x**n for n in (0, 2, 3, -2, 0.5, 1.5)]), large, differentiable=(0,)
+    yield like_numpy("constant powers", lambda xp, x: xp.stack([x**n for n in (0, 2, 3, -2, 0.5, 1.5)]), large)
+    yield like_numpy("clip", lambda xp, x, lo: xp.clip(x, lo, lo + 0.7), x, y)
+    yield like_numpy("where", lambda xp, *args: xp.where(*args), data(rng, (2, 1), bool), x, y)
+    yield like_numpy(
+        "round to decimals", lambda xp, x: xp.stack([xp.round(x, 2), xp.round(x * 100, -1)]), x, differentiable=False
     )
-    yield both("clip", lambda xp, x, lo: xp.clip(x, lo, lo + 0.7), x, y, differentiable=(0, 1))
-    yield both("where", lambda xp, *args: xp.where(*args), data(rng, (2, 1), bool), x, y, differentiable=(1, 2))
-    yield both("round to decimals", lambda xp, x: xp.stack([xp.round(x, 2), xp.round(x * 100, -1)]), x)
-    yield both("float16", lambda xp, x, y: xp.tanh(x * y + 0.1) / 3, x.astype(np.float16), y.astype(np.float16))
+    yield like_numpy("float16", lambda xp, x, y: xp.tanh(x * y + 0.1) / 3, x.astype(np.float16), y.astype(np.float16))
 
 
 def _others(rng: Generator) -> Iterator[Case]:
@@ -54,9 +57,16 @@ def _others(rng: Generator) -> Iterator[Case]:
     yield each("equal not_equal less less_equal greater greater_equal isclose", *special)
     yield each("isnan isinf isfinite isposinf isneginf signbit logical_not", special)
     yield each("allclose array_equal", special, special, equal_nan=True)
-    yield both("nan_to_num", lambda xp, x: xp.nan_to_num(x, nan=2, posinf=9, neginf=-9), special)
-    yield both("divmod and round", lambda xp, x: xp.stack([*xp.divmod(x, 7), xp.round(x // 2, -1)]), a)
-    yield both("astype", lambda xp, x: [xp.astype(x, t) for t in (xp.int8, xp.bool, xp.float16)], data(rng, shape) * 9)
+    yield like_numpy(
+        "nan_to_num", lambda xp, x: xp.nan_to_num(x, nan=2, posinf=9, neginf=-9), special, differentiable=False
+    )
+    yield like_numpy("divmod and round", lambda xp, x: xp.stack([*xp.divmod(x, 7), xp.round(x // 2, -1)]), a)
+    yield like_numpy(
+        "astype",
+        lambda xp, x: [xp.astype(x, t) for t in (xp.int8, xp.bool, xp.float16)],
+        data(rng, shape) * 9,
+        differentiable=False,
+    )
 
 
 def _complexes(rng: Generator) -> Iterator[Case]:

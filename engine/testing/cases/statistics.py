@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from . import Case, Generator, awkward_shape, data
-from ._both import both, each
+from ._namespaces import like_numpy
+from ._stacked import each
 
 
 def cases(rng: Generator) -> Iterator[Case]:
     x = data(rng, (3, 2, 5))
-    yield each("sum prod mean max min", x, smooth=True, axis=(0, 2))
-    yield each("var std", x, smooth=True, axis=-1, ddof=1, keepdims=True)
-    yield each("prod", np.float32([[2, 0, 3], [0, 0, 5], [1, 2, 3]]), note="with zeros", smooth=True, axis=1)
+    yield each("sum prod mean max min", x, differentiable=True, axis=(0, 2))
+    yield each("var std", x, differentiable=True, axis=-1, ddof=1, keepdims=True)
+    yield each("prod", np.float32([[2, 0, 3], [0, 0, 5], [1, 2, 3]]), note="with zeros", differentiable=True, axis=1)
     yield each("sum prod", data(rng, awkward_shape(rng, 2), np.int32), note="wrapping", axis=0, dtype=np.int32)
     yield each("sum mean", data(rng, (70001,), np.uint8), note="of a long axis")
     yield each("sum prod all any", data(rng, (3, 0)), note="of nothing", axis=1)
@@ -20,10 +21,10 @@ def cases(rng: Generator) -> Iterator[Case]:
     yield each("prod", data(rng, (2, 3), np.complex64), note="of complex", axis=1)
     yield each("all any count_nonzero", rng.integers(0, 3, awkward_shape(rng, 3), np.int8), axis=1)
     yield from _with_nan(rng)
-    yield both("average", lambda xp, x, w: xp.average(x, 1, w), x, np.float32([1, 3]), differentiable=(0, 1))
-    yield each("median ptp", x, smooth=True, axis=(0, 1))
-    yield both("quantile", lambda xp, x: xp.quantile(x, [0, 0.3], 2) - xp.percentile(x, 80, 2), x)
-    yield each("cov corrcoef", x[:, 0], smooth=True)
+    yield like_numpy("average", lambda xp, x, w: xp.average(x, 1, w), x, np.float32([1, 3]))
+    yield each("median ptp", x, differentiable=True, axis=(0, 1))
+    yield like_numpy("quantile", lambda xp, x: xp.quantile(x, [0, 0.3], 2) - xp.percentile(x, 80, 2), x)
+    yield each("cov corrcoef", x[:, 0], differentiable=True)
 
 
 def _with_nan(rng: Generator) -> Iterator[Case]:
