@@ -70,6 +70,7 @@ from twinshade.functions.aliases import (
     true_divide,
     unsignedinteger,
 )
+from twinshade.functions.bounding import ceil, clip, floor, fmax, fmin, maximum, minimum, round, trunc
 from twinshade.functions.complexes import angle, complex, conj, imag, real
 from twinshade.functions.creation import (
     arange,
@@ -93,19 +94,12 @@ from twinshade.functions.creation import (
 from twinshade.functions.elementwise import (
     abs,
     add,
-    ceil,
-    clip,
     copysign,
     divide,
     divmod,
-    floor,
     floor_divide,
-    fmax,
-    fmin,
     fmod,
     hypot,
-    maximum,
-    minimum,
     multiply,
     negative,
     nextafter,
@@ -113,13 +107,11 @@ from twinshade.functions.elementwise import (
     pow,
     reciprocal,
     remainder,
-    round,
     rsqrt,
     sign,
     sqrt,
     square,
     subtract,
-    trunc,
 )
 from twinshade.functions.gathering import gather_nd, take, take_along_axis
 from twinshade.functions.inspection import (

@@ -14,7 +14,17 @@ import numpy as np
 
 from twinshade.shared.dtypes import FLOAT32, INT32, UINT32
 from twinshade.shared.expr import Expr, const, wrap
-from twinshade.shared.scalar import copysign, float_parts, is_finite, is_inf, maximum, signbit, size_bits, whole_power
+from twinshade.shared.scalar import (
+    copysign,
+    divisor_scale,
+    float_parts,
+    is_finite,
+    is_inf,
+    maximum,
+    signbit,
+    size_bits,
+    whole_power,
+)
 from twinshade.shared.simplify import binary, bitcast, cast, is_nan, multiply_add, select, unary
 
 Function = Callable[[Expr], Expr]
@@ -46,7 +56,7 @@ def _even(function: Callable[[float], float], limit: float, degree: int, at_zero
 
 
 def _odd(function: Callable[[float], float], limit: float, degree: int, slope: float = 1) -> Function:
-    """An odd function within ±limit. Factoring x out keeps small values, and the sign of zero."""
+    """An odd function within ±limit. Factoring x out keeps small values; NVIDIA's GLSL loses the sign of zero."""
     ratio = _even(lambda x: function(x) / x, limit, degree, slope)
     return lambda x: x * ratio(x)
 
@@ -87,7 +97,7 @@ def exp2(x: Expr) -> Expr:
 
 
 def expm1(x: Expr) -> Expr:
-    return select(abs(x) < 0.5, x * (1 + x * _small_expm1_tail(x)), exp(x) - 1)
+    return copysign(select(abs(x) < 0.5, x * (1 + x * _small_expm1_tail(x)), exp(x) - 1), x)
 
 
 def _split_octave(x: Expr) -> tuple[Expr, Expr]:
@@ -145,8 +155,8 @@ def logaddexp(a: Expr, b: Expr) -> Expr:
 
 
 def erf(x: Expr) -> Expr:
-    far = copysign(1 - exp2(_log2_erfc(binary("min", abs(x), 4) - 1)), x)
-    return select(abs(x) >= 1, far, _small_erf(x))
+    far = 1 - exp2(_log2_erfc(binary("min", abs(x), 4) - 1))
+    return copysign(select(abs(x) >= 1, far, _small_erf(x)), x)
 
 
 def power(base: Expr, exponent: Expr) -> Expr:
@@ -178,7 +188,7 @@ def _half_exp(size: Expr) -> Expr:
 
 def sinh(x: Expr) -> Expr:
     half = _half_exp(abs(x))
-    return select(abs(x) < 1, _small_sinh(x), copysign(half - 0.25 / half, x))
+    return copysign(select(abs(x) < 1, _small_sinh(x), half - 0.25 / half), x)
 
 
 def cosh(x: Expr) -> Expr:
@@ -188,7 +198,7 @@ def cosh(x: Expr) -> Expr:
 
 def tanh(x: Expr) -> Expr:
     small = exp(-2 * abs(x))
-    return select(abs(x) < 0.55, _small_tanh(x), copysign((1 - small) / (1 + small), x))
+    return copysign(select(abs(x) < 0.55, _small_tanh(x), (1 - small) / (1 + small)), x)
 
 
 def _log1p_or_double(size: Expr, argument: Expr) -> Expr:
@@ -274,7 +284,7 @@ def _first_quadrant_angle(y: Expr, x: Expr) -> Expr:
     """atan(y / x) for y and x that are not negative. It is 0 at the origin."""
     is_steep = y > x
     low, high = select(is_steep, x, y), select(is_steep, y, x)
-    scale = select(high > 2.0**100, 2.0**-30, 1)  # division is promised only for divisors below 2¹²⁶
+    scale = divisor_scale(high)
     angle = _small_atan(select(low == high, cast(high > 0, FLOAT32), low * scale / (high * scale)))
     return select(is_steep, math.pi / 2 - angle, angle)
 

@@ -9,7 +9,7 @@ import math
 from twinshade.shared import dtypes, indices, simplify
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expr import Expr, Value, unify, wrap
-from twinshade.shared.simplify import binary, bitcast, cast, is_nan, select, unary
+from twinshade.shared.simplify import binary, bitcast, cast, is_nan, multiply_add, select, unary
 
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
 
@@ -130,6 +130,23 @@ def clamp(x: Value, lo: Value, hi: Value) -> Expr:
     return minimum(maximum(x, lo), hi)
 
 
+def divide(a: Value, b: Value) -> Expr:
+    """A float quotient that is exact whenever 20 bits can hold it, as they can x / x and 6 / 3.
+
+    Hardware multiplies by a rounded reciprocal, which is a few units off. So the nearest 20-bit number
+    is tried too, and wins if it leaves less behind. Where division is rounded correctly, it does not.
+    """
+    a, b = (cast(wrap(x, FLOAT32), FLOAT32) for x in (a, b))
+    quotient = a / b
+    short = bitcast((bitcast(quotient, UINT32) + 8) & 0xFFFFFFF0, FLOAT32)
+    return select(abs(multiply_add(short, b, -a)) < abs(multiply_add(quotient, b, -a)), short, quotient)
+
+
+def divisor_scale(divisor: Expr) -> Expr:
+    """A factor for both sides of a division. The reciprocal of a huge divisor is denormal, and may be flushed."""
+    return select(abs(divisor) > 2.0**100, 2.0**-30, 1)
+
+
 def _magnitude(x: Expr) -> Expr:
     return cast(abs(x), UINT32)
 
@@ -166,7 +183,8 @@ def _overshoots(rest: Expr, divisor: Expr) -> Expr:
 def _floor_divide_floats(a: Expr, b: Expr) -> Expr:
     """Flooring a / b would be one too high wherever the division rounds up to a whole number, as 1 / 0.1 does."""
     rest = truncated_remainder(a, b)
-    whole = unary("round", (a - rest) / b) - cast(_overshoots(rest, b), FLOAT32)
+    scale = divisor_scale(b)
+    whole = unary("round", (a - rest) * scale / (b * scale)) - cast(_overshoots(rest, b), FLOAT32)
     return select(b == 0, a / b, select(signbit(a) ^ signbit(b), -abs(whole), abs(whole)))
 
 

@@ -8,6 +8,7 @@ import einops
 import numpy as np
 import pytest
 from einops import array_api
+from pages import run_page
 from support import assert_close
 
 import twinshade as ts
@@ -57,3 +58,7 @@ def test_scipy(backend):
     settings = {"SCIPY_ARRAY_API": "1", "TWINSHADE_BACKEND": backend}
     done = subprocess.run([sys.executable, "-c", SCIPY], env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_example_of_changing_the_import(backend):
+    assert type(run_page("numpy.md")["x"]) is ts.Array

@@ -68,6 +68,15 @@ def test_whole_results_are_exact(backend):
     assert ts.pow(f([10, -3, 7, 2]), f([7, 15, 0, 31])).tolist() == [1e7, -14348907, 1, 2**31]
 
 
+def test_short_quotients_are_exact(backend, rng):
+    divisors, quotients = rng.integers(1, 4000, (2, 5000)).astype(f)
+    np.testing.assert_array_equal(ts.divide(quotients * divisors / 8, divisors), quotients / 8)
+    np.testing.assert_array_equal(
+        ts.divide(f([0, np.inf, 1, -1]), f([0, np.inf, 0, np.inf])), [np.nan, np.nan, np.inf, 0]
+    )
+    assert [float(ts.mean(np.ones(n, f))) for n in (41, 300)] == [1, 1]
+
+
 def test_the_next_float16(backend):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     towards = np.float16([[np.inf], [-np.inf]])

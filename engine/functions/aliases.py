@@ -16,7 +16,7 @@ from numpy import (
 )
 
 from twinshade import arrays
-from twinshade.functions import complexes, elementwise, inspection, logic, statistics, transcendental
+from twinshade.functions import bounding, complexes, elementwise, inspection, logic, statistics, transcendental
 
 __all__ = [
     "absolute",
@@ -69,7 +69,7 @@ true_divide = elementwise.divide
 copy = elementwise.positive
 power = elementwise.pow
 mod = elementwise.remainder
-around = rint = elementwise.round
+around = rint = bounding.round
 promote_types = inspection.result_type
 bitwise_not = invert = logic.bitwise_invert
 left_shift = logic.bitwise_left_shift

@@ -35,7 +35,9 @@ def sum(x: Input, axes: Shape, dtype: DType) -> Reduce:
 @planewise_op
 def mean(x: Input, axes: Shape, dtype: DType) -> Reduce:
     count = math.prod(x.shape[axis] for axis in axes)
-    return over_axes(x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, operator.add, lambda s: s / count)
+    return over_axes(
+        x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, operator.add, lambda s: scalar.divide(s, count)
+    )
 
 
 @op

@@ -20,15 +20,18 @@ def cases(rng: Generator) -> Iterator[Case]:
 
 def _floats(rng: Generator) -> Iterator[Case]:
     x, y = data(rng, (3, 1, 5)), data(rng, (2, 5))
-    unit, large = (rng.uniform(*span, awkward_shape(rng, 1)).astype(np.float32) for span in ((0.1, 0.9), (1.2, 3)))
+    unit, large = (rng.uniform(lo, hi, awkward_shape(rng, 1)).astype(np.float32) for lo, hi in ((0.1, 0.9), (1.2, 3)))
     yield each("add subtract multiply divide atan2 hypot logaddexp", x, y, differentiable=True)
     yield each("maximum minimum fmax fmin copysign", x, y, differentiable=True)
     yield each(
-        "remainder fmod floor_divide", np.float32([-7.3, 5.2, 0.4]), np.float32([[2], [-1.5]]), differentiable=True
+        "remainder fmod floor_divide",
+        np.array([-7.3, 5.2, 0.4], np.float32),
+        np.array([[2], [-1.5]], np.float32),
+        differentiable=True,
     )
     yield each("pow", large[:, None], y[0], differentiable=True)
     yield each("negative positive abs sign square deg2rad rad2deg", x, differentiable=True)
-    yield each("floor ceil trunc round", np.float32([-1.7, -0.2, 0.3, 2.6, 7.4]), differentiable=True)
+    yield each("floor ceil trunc round", np.array([-1.7, -0.2, 0.3, 2.6, 7.4], np.float32), differentiable=True)
     yield each("exp exp2 expm1 sinh cosh tanh asinh", x, differentiable=True)
     yield each("sin cos tan sinc", unit, differentiable=True)
     yield each("asin acos atan atanh", unit, differentiable=True)
@@ -49,7 +52,7 @@ def _floats(rng: Generator) -> Iterator[Case]:
 def _others(rng: Generator) -> Iterator[Case]:
     shape = awkward_shape(rng, 2)
     a, b = data(rng, shape, np.int16), data(rng, shape[1:], np.uint8)
-    special = rng.choice(np.float32([np.nan, np.inf, -np.inf, -0.0, 1, 1.000001]), (2, 15))
+    special = rng.choice(np.array([np.nan, np.inf, -np.inf, -0.0, 1, 1.000001], np.float32), (2, 15))
     yield each("add subtract multiply floor_divide remainder minimum", a, b, note="of int16 and uint8")
     yield each("bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift", a, b % 20)
     yield each("bitwise_invert negative abs sign square", data(rng, shape, np.int8))

@@ -13,7 +13,9 @@ def cases(rng: Generator) -> Iterator[Case]:
     x = data(rng, (3, 2, 5))
     yield each("sum prod mean max min", x, differentiable=True, axis=(0, 2))
     yield each("var std", x, differentiable=True, axis=-1, ddof=1, keepdims=True)
-    yield each("prod", np.float32([[2, 0, 3], [0, 0, 5], [1, 2, 3]]), note="with zeros", differentiable=True, axis=1)
+    yield each(
+        "prod", np.array([[2, 0, 3], [0, 0, 5], [1, 2, 3]], np.float32), note="with zeros", differentiable=True, axis=1
+    )
     yield each("sum prod", data(rng, awkward_shape(rng, 2), np.int32), note="wrapping", axis=0, dtype=np.int32)
     yield each("sum mean", data(rng, (70001,), np.uint8), note="of a long axis")
     yield each("sum prod all any", data(rng, (3, 0)), note="of nothing", axis=1)
@@ -21,7 +23,7 @@ def cases(rng: Generator) -> Iterator[Case]:
     yield each("prod", data(rng, (2, 3), np.complex64), note="of complex", axis=1)
     yield each("all any count_nonzero", rng.integers(0, 3, awkward_shape(rng, 3), np.int8), axis=1)
     yield from _with_nan(rng)
-    yield like_numpy("average", lambda xp, x, w: xp.average(x, 1, w), x, np.float32([1, 3]))
+    yield like_numpy("average", lambda xp, x, w: xp.average(x, 1, w), x, np.array([1, 3], np.float32))
     yield each("median ptp", x, differentiable=True, axis=(0, 1))
     yield like_numpy("quantile", lambda xp, x: xp.quantile(x, [0, 0.3], 2) - xp.percentile(x, 80, 2), x)
     yield each("cov corrcoef", x[:, 0], differentiable=True)
