@@ -81,6 +81,8 @@ WORK = {
     "long argmax": (lambda x: ts.argmax(x, axis=1), lambda x: x.argmax(1), (5, 3001), "workgroup reduction"),
     "column argmin": (lambda x: ts.argmin(x, axis=0), lambda x: x.argmin(0), (20001, 7), "workgroup reduction"),
     "very long sum": (ts.sum, lambda x: x.sum(dtype=float), (300_001,), "workgroup reduction"),
+    "any": (lambda x: ts.any(x > 2.5, axis=1), lambda x: (x > 2.5).any(1), (9, 130), "workgroup reduction"),
+    "all": (lambda x: ts.all(x > -9), lambda x: (x > -9).all(), (4, 12), "workgroup reduction"),
     "variance": (lambda x: ts.var(x, axis=1), lambda x: x.var(1), (9, 130), "workgroup reduction"),
     "short rows": (ts.nn.softmax, softmax, (301, 5), "rows"),
     "several rows to a workgroup": (ts.nn.softmax, softmax, (37, 128), "rows"),

@@ -30,7 +30,9 @@ def _is_hardware(adapter: Any) -> bool:
     return adapter.info["adapter_type"] != "CPU" and not any(word in name for word in _SOFTWARE)
 
 
+@cache
 def _enumerate() -> list[Any]:
+    """Every adapter, kept for good: releasing a GL one would unbind the application's context."""
     # Mesa's device-selection layer prints an error when this variable is missing, as it is on servers.
     quiet = sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ
     if quiet:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from twinshade.shared import indices, lanes
-from twinshade.shared.expr import Expr, Index, const, counter, fresh
+from twinshade.shared.dtypes import BOOL, UINT32
+from twinshade.shared.expr import Expr, Index, const, counter, fresh, variable
 from twinshade.shared.kernel import Fold, Kernel
 from twinshade.shared.layout import Layout
 from twinshade.shared.plan import Generated
 from twinshade.shared.shapes import ceil_div, power_of_two
+from twinshade.shared.simplify import cast
 
 from .capabilities import Capabilities
 from .wgsl import WGSL
@@ -48,33 +50,39 @@ def _combine(
     Members of a team are `stride` threads apart.
     """
     distinct = list(dict.fromkeys(partials))
-    flat = [x for partial in distinct for x in partial]
-    texts = program.values(flat)
-    if team > 1:
-        arrays = [program.shared("totals", x.dtype, thread.hi + 1) for x in flat]
-        for array, text in zip(arrays, texts, strict=True):
-            program.line(f"{array}[thread] = {text};")
+    if team == 1:
+        totals = {p: _name(program, "total", fold.totals, program.values(p)) for p in distinct}
+        return [totals[partial] for partial in partials]
+    # Bools travel as words: NVIDIA's driver gives wrong results for an array of them in workgroup memory.
+    words = [variable("word", UINT32) if total.dtype is BOOL else total for total in fold.totals]
+    arrays = {p: [program.shared("totals", word.dtype, thread.hi + 1) for word in words] for p in distinct}
+
+    def read(stem: str, names: Sequence[str], at: str) -> Index:
+        held = _name(program, stem, words, [f"{name}[{at}]" for name in names])
+        return tuple(cast(x, total.dtype) for x, total in zip(held, fold.totals, strict=True))
+
+    def write(names: Sequence[str], values: Index) -> None:
+        texts = program.values([cast(x, word.dtype) for x, word in zip(values, words, strict=True)])
+        for name, text in zip(names, texts, strict=True):
+            program.line(f"{name}[thread] = {text};")
+
+    for partial, names in arrays.items():
+        write(names, partial)
+    program.barrier()
+    with program.block(f"for (var gap = {team // 2}; gap > 0; gap >>= 1u)"):
+        with program.block(f"if ({program.values([member])[0]} < gap)"):
+            for names in arrays.values():
+                write(names, fold.merge(read("side", names, "thread"), read("side", names, f"thread + gap * {stride}")))
         program.barrier()
-        with program.block(f"for (var gap = {team // 2}; gap > 0; gap >>= 1u)"):
-            with program.block(f"if ({program.values([member])[0]} < gap)"):
-                for n in range(0, len(flat), len(fold.terms)):
-                    _merge_pair(program, fold, arrays[n : n + len(fold.terms)], stride)
-            program.barrier()
-        leader = program.value(thread - member * stride)
-        texts = [f"{array}[{leader}]" for array in arrays]
-    names = (program.declare("total", x.dtype, text) for x, text in zip(flat, texts, strict=True))
-    totals = {partial: tuple(program.bind(fresh(t), next(names)) for t in fold.totals) for partial in distinct}
+    leader = program.value(thread - member * stride)
+    totals = {partial: read("total", names, leader) for partial, names in arrays.items()}
     return [totals[partial] for partial in partials]
 
 
-def _merge_pair(program: WGSL, fold: Fold, arrays: Sequence[str], stride: int) -> None:
-    def read(at: str) -> list[Expr]:
-        pairs = zip(fold.left, arrays, strict=True)
-        return [program.bind(fresh(x), program.declare("side", x.dtype, f"{name}[{at}]")) for x, name in pairs]
-
-    merged = fold.merge(read("thread"), read(f"thread + gap * {stride}"))
-    for array, text in zip(arrays, program.values(merged), strict=True):
-        program.line(f"{array}[thread] = {text};")
+def _name(program: WGSL, stem: str, like: Sequence[Expr], texts: Sequence[str]) -> Index:
+    """New variables, `like` those, that hold the values of `texts`."""
+    pairs = zip(like, texts, strict=True)
+    return tuple(program.bind(fresh(x), program.declare(stem, x.dtype, text)) for x, text in pairs)
 
 
 def cooperative(program: WGSL, team: int) -> Generated:
