@@ -44,6 +44,7 @@ def test_a_small_network_at_several_sizes(backend, load, rng):
             f = Reshape(a, shape)
             logits = Gemm <transB = 1> (f, dense)
             p = Softmax(logits)
+        never = Bernoulli(x)
             label = ArgMax <axis = 1, keepdims = 0> (p)
         }""",
         w=rng.standard_normal((4, 3, 3, 3), np.float32),
@@ -337,12 +338,13 @@ def test_an_ordinary_model_loads_without_the_slow_onnx_package(tmp_path):
 
 
 def test_random_nodes_draw_apart_and_follow_their_distributions(load):
-    text = """g (float[4000] x, float[1, 2] logits) => (float[] a, float[] b, float[] u, int32[] n) {
+    text = """g (float[4000] x, float[1, 2] logits) => (float[] a, float[] b, float[] u, int32[] n, float[] never) {
         a = RandomNormalLike <mean = 3.0, scale = 2.0> (x)
         b = RandomNormal <shape = [4000]> ()
         u = RandomUniformLike <low = 1.0, high = 2.0, seed = 5.0> (x)
         n = Multinomial <sample_size = 4000> (logits)
+        never = Bernoulli(x)
     }"""
-    a, b, u, n = load(parse(text)).run({"x": np.zeros(4000), "logits": np.log([[1, 3]])}).values()
-    measured = [a.mean(), a.std(), np.corrcoef(a, b)[0, 1], u.min(), u.max(), n.mean()]
-    np.testing.assert_allclose(measured, [3, 2, 0, 1, 2, 0.75], atol=0.1)
+    a, b, u, n, never = load(parse(text)).run({"x": np.zeros(4000), "logits": np.log([[1, 3]])}).values()
+    measured = [a.mean(), a.std(), np.corrcoef(a, b)[0, 1], u.min(), u.max(), n.mean(), never.max()]
+    np.testing.assert_allclose(measured, [3, 2, 0, 1, 2, 0.75, 0], atol=0.1)

@@ -34,4 +34,4 @@ def read(files: Files) -> Program:
 def supported_ops() -> list[str]:
     """The node types that load, as "Type" or "domain.Type"."""
     functions = {schema.name for schema in package().defs.get_all_schemas() if not schema.domain and has_body(schema)}
-    return sorted(LOWERINGS.keys() | functions)
+    return sorted(LOWERINGS.keys() | functions | {"Constant"})

@@ -85,6 +85,12 @@ def random_normal_like(x: Value, *, dtype: int = 0, outputs: Sequence[str], **op
     return ts.astype(random_normal(shape=x.shape, outputs=outputs, **options), DTYPES.get(dtype, x.dtype))
 
 
+@lowers("Bernoulli")
+def bernoulli(p: Array, *, dtype: int = 0, seed: float | None = None, outputs: Sequence[str]) -> Array:
+    """The schema's body gives 1 with the opposite probability to the one that its text states."""
+    return ts.astype(ts.random.bernoulli(_key(seed, outputs), p), DTYPES.get(dtype, p.dtype))
+
+
 @lowers("Multinomial")
 def multinomial(
     logits: Array, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None, outputs: Sequence[str]
