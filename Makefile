@@ -13,7 +13,7 @@ test: $(VENV)/.test drivers
 conformance: $(VENV)/.conformance drivers
 	$(BIN)/python -m pytest -n 2 -q tests/conformance
 
-bench: $(VENV)/.models drivers
+bench: $(VENV)/.browser drivers
 	$(BIN)/python -m benchmarks
 
 # mypy cannot follow setuptools' mapping of three folders to one package, so it gets a copy laid out as one.

@@ -12,7 +12,7 @@ from rich.table import Table
 import twinshade as ts
 from twinshade.cli.doctor import versions
 
-from . import handwritten, kernels, models, startup
+from . import browser, handwritten, kernels, models, startup
 from .measuring import Row, Unavailable
 
 SUITES: dict[str, Callable[[], Iterator[Row]]] = {
@@ -27,6 +27,7 @@ SUITES: dict[str, Callable[[], Iterator[Row]]] = {
     "training": kernels.training,
     "webgl": handwritten.webgl_hardware,
     "software-matmul": handwritten.software,
+    "tfjs": browser.python_beside_tfjs,
     "software-order": models.without_a_gpu,
     "cuda-graphs": models.cuda_graphs,  # last, since a failed capture can leave CUDA unusable
 }

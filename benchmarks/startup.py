@@ -19,14 +19,14 @@ import twinshade as ts
 from .measuring import ROOT, Row, use
 from .workloads import NAMES, plain_peer, provider, workload
 
-_CACHES = ("TWINSHADE_CACHE", "XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
+CACHES = ("TWINSHADE_CACHE", "XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
 
 
 def _two_starts_ms(side: str, model: Path, x: np.ndarray) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "x.npy"), x)
         command = [sys.executable, "-m", __name__, side, str(model), str(Path(folder, "x.npy"))]
-        environment = os.environ | dict.fromkeys(_CACHES, folder) | {"TWINSHADE_BACKEND": "webgpu"}
+        environment = os.environ | dict.fromkeys(CACHES, folder) | {"TWINSHADE_BACKEND": "webgpu"}
         return [float(subprocess.check_output(command, env=environment, cwd=ROOT).split()[-1]) for _ in range(2)]
 
 

@@ -5,11 +5,13 @@ import random
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks.measuring import Unavailable
 from twinshade.host import to_host
 from twinshade.testing.compare import compare
 
@@ -30,6 +32,15 @@ def reference_data(name):
     if not path.exists():
         pytest.skip(f"no reference data {name!r} beside the checkout", allow_module_level=True)
     return path
+
+
+@contextmanager
+def skip_if_unavailable():
+    """Skip the test, naming the program or package that a helper of the benchmarks lacks."""
+    try:
+        yield
+    except Unavailable as reason:
+        pytest.skip(str(reason))
 
 
 def sample(items, least=1):
