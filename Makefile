@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test conformance bench lint drivers
+.PHONY: demo test conformance bench lint browser drivers chromium
 
 demo: $(VENV)/.models drivers
 	$(BIN)/python examples/classify.py $(if $(IMAGE),"$$IMAGE")
@@ -10,10 +10,10 @@ demo: $(VENV)/.models drivers
 test: $(VENV)/.test drivers
 	$(BIN)/python -m pytest -n 2 -q --ignore=tests/conformance
 
-conformance: $(VENV)/.conformance drivers
+conformance: $(VENV)/.conformance drivers chromium
 	$(BIN)/python -m pytest -n 2 -q tests/conformance
 
-bench: $(VENV)/.browser drivers
+bench: $(VENV)/.browser drivers chromium
 	$(BIN)/python -m benchmarks
 
 # mypy cannot follow setuptools' mapping of three folders to one package, so it gets a copy laid out as one.
@@ -23,6 +23,16 @@ lint: $(VENV)/.lint
 	rm -rf build/typed && mkdir -p build/typed
 	cp -Rp engine build/typed/twinshade && cp -Rp backends shared build/typed/twinshade/
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p twinshade
+
+browser: node_modules/.installed chromium
+	npm run --silent check
+
+node_modules/.installed: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	@touch $@
+
+chromium:
+	@sh scripts/chromium.sh
 
 drivers:
 	@sh scripts/drivers.sh

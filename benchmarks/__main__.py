@@ -28,6 +28,7 @@ SUITES: dict[str, Callable[[], Iterator[Row]]] = {
     "webgl": handwritten.webgl_hardware,
     "software-matmul": handwritten.software,
     "tfjs": browser.python_beside_tfjs,
+    "export": browser.exported_beside_tfjs,
     "software-order": models.without_a_gpu,
     "cuda-graphs": models.cuda_graphs,  # last, since a failed capture can leave CUDA unusable
 }

@@ -1,7 +1,7 @@
-"""TF.js on WebGL in Chromium, beside our webgl backend on the same Mesa driver.
+"""TF.js on WebGL in Chromium, beside our webgl backend on the same Mesa driver, and beside an export.
 
-Each measurement has a new process or browser with empty caches, the driver's included. Our imports and
-TF.js's script come before the clock; opening the device and reading the model's files come after.
+Each measurement has a new process or browser with empty caches, the driver's included. Loading either
+side's own code comes before the clock; opening the device and reading the model's files come after.
 """
 
 import os
@@ -109,6 +109,21 @@ def python_beside_tfjs() -> Iterator[Row]:
     for field, label, target in (("steady", "", 1.5), ("first", ", first result", 3.0)):
         means = [statistics.geometric_mean(getattr(x, field) for x in side) for side in zip(*pairs, strict=True)]
         yield Row(f"geometric mean of the five{label}", means[0], _PEER, means[1], target)
+
+
+def exported_beside_tfjs() -> Iterator[Row]:
+    name = "facemesh"
+    work = _work(name)
+    with _site(name) as site:
+        model = ts.load(site / "tfjs")
+        work |= {"outputs": [info.name for info in model.outputs], "blocking": False}
+        module = ts.export(model, [portrait(work["input"])], site / "exported") / "model.js"
+        sizes = [file.stat().st_size / 1000 for file in (module, site / "tf.min.js")]
+        ours, theirs = (_in_browser(site, function, work) for function in ("timeExported", "timeTfjs"))
+    _check(name, ours, theirs)
+    yield Row(f"exported {name}, JavaScript", sizes[0], "tf.min.js", sizes[1], 1.0, "kB")
+    yield Row(f"exported {name}, first result", ours.first, _PEER, theirs.first, 1.0)
+    yield Row(f"exported {name}", ours.steady, _PEER, theirs.steady, 1.0)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,10 @@ GRAPHICS = ("--use-angle=gl-egl", "--ignore-gpu-blocklist", "--enable-unsafe-web
 
 
 class _Handler(SimpleHTTPRequestHandler):
+    def end_headers(self) -> None:
+        self.send_header("Cache-Control", "no-store")  # files may change within Last-Modified's one second
+        super().end_headers()
+
     def log_message(self, format: str, *args: Any) -> None:
         pass
 

@@ -28,6 +28,7 @@ from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, 
 from twinshade.checkpoints import load_parameters, save_parameters
 from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
 from twinshade.custom_ops import op
+from twinshade.exporting import export
 from twinshade.functions.aliases import (
     absolute,
     amax,
@@ -440,6 +441,7 @@ __all__ = [
     "expand_dims",
     "explain",
     "expm1",
+    "export",
     "eye",
     "fabs",
     "fft",

@@ -7,7 +7,7 @@ from rich.console import Console
 
 import twinshade as ts
 
-from . import cases, doctor, models
+from . import cases, doctor, export, models
 
 
 def _parity(arguments: argparse.Namespace) -> int:
@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     models.add_input_options(parity)
     parity.set_defaults(handler=_parity)
     models.add_commands(commands)
+    export.add_command(commands)
     return parser
 
 

@@ -1,0 +1,85 @@
+"""Putting an export's files in place: all of them or none, and over nothing but an earlier export's.
+
+The manifest records each file's digest, which is how a later export knows that a file is still ours.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from twinshade.shared.errors import ArgumentError
+
+MANIFEST = "export.json"
+_FORMAT = "twinshade"
+
+
+class OccupiedError(ArgumentError, FileExistsError):
+    """An export would overwrite something that no export wrote."""
+
+
+def check_is_folder(path: Path) -> None:
+    if os.path.lexists(path) and not path.is_dir():
+        raise OccupiedError(f"export: {path} is not a directory; name one, or a path that does not exist yet")
+
+
+def write(path: Path, contents: Mapping[str, bytes | bytearray], manifest: Mapping[str, Any]) -> None:
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    if foreign := _foreign(path, digests):
+        raise OccupiedError(
+            f"export: {path} has {', '.join(foreign)}, which no export wrote or which changed since; "
+            "move that away, or name another directory"
+        )
+    contents = {**contents, MANIFEST: json.dumps({"format": _FORMAT, **manifest, "files": digests}).encode()}
+    exists = path.is_dir()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".export-", dir=path if exists else path.parent) as scratch:
+        staged = Path(scratch, "new")
+        staged.mkdir()
+        for name, content in contents.items():
+            (staged / name).write_bytes(content)
+        if exists:
+            _swap(list(contents), staged, path, Path(scratch))
+        else:
+            staged.rename(path)
+
+
+def _foreign(path: Path, digests: Mapping[str, str]) -> list[str]:
+    earlier = _earlier_digests(path / MANIFEST)
+
+    def is_ours(file: Path) -> bool:
+        if file.is_symlink() or not file.is_file():
+            return False
+        if file.name == MANIFEST:
+            return bool(earlier)
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest() in (earlier.get(file.name), digests[file.name])
+
+    return [name for name in (*digests, MANIFEST) if os.path.lexists(path / name) and not is_ours(path / name)]
+
+
+def _earlier_digests(manifest: Path) -> dict[str, str]:
+    try:
+        record = json.loads(manifest.read_bytes())
+        return dict(record["files"]) if record["format"] == _FORMAT else {}
+    except (OSError, LookupError, TypeError, ValueError):
+        return {}
+
+
+def _swap(names: Sequence[str], staged: Path, path: Path, aside: Path) -> None:
+    """Move the staged files in. If that is interrupted, the old ones go back."""
+    try:
+        for name in names:
+            if (path / name).exists():
+                os.replace(path / name, aside / name)
+            os.replace(staged / name, path / name)
+    except BaseException:
+        for name in names:
+            if (aside / name).exists():
+                os.replace(aside / name, path / name)
+            elif not (staged / name).exists():
+                (path / name).unlink()
+        raise
