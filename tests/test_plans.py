@@ -99,6 +99,11 @@ def test_the_targets_of_one_draw_have_one_size():
     assert all(len({plan.buffers[number] for number in launch.writes}) == 1 for launch in plan.launches)
 
 
+@pytest.mark.parametrize("fn", [ts.sort, ts.cumsum, ts.fft.fft, lambda x: ts.segment_sum(x, x.astype(int), 1000)])
+def test_algorithms_take_few_launches_at_size(fn):
+    assert len(ts.explain(fn, ones(10**7), backend="webgpu").launches) < 64
+
+
 def test_buffers_are_reused_along_a_chain():
     def chain(x):
         for _ in range(20):

@@ -117,6 +117,15 @@ def test_what_hardware_would_choose(name, gpu, rng):
         assert schedules[0] == schedule
 
 
+@pytest.mark.parametrize("channels", [3, 5])
+def test_lanes_of_one_pixel_share_its_work(channels, rng):
+    x = rng.standard_normal((2, 101, 123, channels), np.float32)
+    with pretending("webgpu"):
+        got, _ = run(lambda x: ts.image.transform(x, [1, 0, 0.25, 0, 1, 2, 0, 0], "bilinear"), x)
+    moved = np.pad(x[:, 2:], ((0, 0), (0, 2), (0, 1), (0, 0)))
+    assert_close(got, 0.75 * moved[:, :, :-1] + 0.25 * moved[:, :, 1:])
+
+
 def test_a_window_tiled_over_its_neighbours(rng):
     x = rng.standard_normal((4, 66, 66, 64), np.float32)
     with pretending("webgpu"):

@@ -25,7 +25,8 @@ def generate(program: WGSL) -> Generated:
         return _tiled(program, name, *axis)
     layout = Layout.flat(kernel.size)
     with _task(program, layout.quads, _slices(kernel)) as quad:
-        _write(program, [(quad, lanes.quad_lanes(kernel, layout, quad), [])])
+        values = lanes.straddling_values(kernel, quad) if kernel.size >= LARGE else None
+        program.store(quad, values or lanes.serial_values(kernel, lanes.quad_lanes(kernel, layout, quad)))
     return program.finish(name, layout)
 
 
@@ -44,7 +45,7 @@ def _tile_axis(kernel: Kernel) -> tuple[int, int] | None:
 def _slices(kernel: Kernel) -> int:
     """How many equal slices of the output read the same cache lines, as when space moves to the batch."""
     position = kernel.main_position(kernel.terms or (kernel.value,))
-    if kernel.size < 64 * LARGE or position is None or position.data or kernel.axis in position.free:
+    if kernel.size < 64 * LARGE or position is None or position.data or not position.free <= set(kernel.index):
         return 1
 
     def at(number: int) -> int:
@@ -63,13 +64,6 @@ def _task(program: WGSL, tasks: int, slices: int = 1) -> Iterator[Expr]:
         program.line(f"let task = {program.values([place])[0]} * {THREADS} + {program.value(thread)};")
         program.line(f"if (task >= {program.size(tasks)}) {{ return; }}")
         yield program.bind(counter("task", tasks), "task")
-
-
-def _write(program: WGSL, quads: list[tuple[Expr, list[lanes.Lane], list[str]]]) -> None:
-    values = lanes.serial_values(program.kernel, [lane for _, four, _ in quads for lane in four])
-    program.prepare(values)
-    for number, (quad, _, conditions) in enumerate(quads):
-        program.store(quad, values[number * 4 : number * 4 + 4], *conditions)
 
 
 def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
@@ -91,5 +85,8 @@ def _tiled(program: WGSL, name: str, axis: int, count: int) -> Generated:
             four = [lanes.lane_at(kernel, [*index, column * 4 + lane]) for lane in range(4)]
             inside = program.below(index[axis], outer[axis]) + program.below(column, row_quads)
             quads.append((indices.ravel(index, outer) * row_quads + column, four, inside))
-        _write(program, quads)
+        values = lanes.serial_values(kernel, [lane for _, four, _ in quads for lane in four])
+        program.prepare(values)
+        for number, (quad, _, inside) in enumerate(quads):
+            program.store(quad, values[number * 4 : number * 4 + 4], *inside)
     return program.finish(f"{name}, tiled", layout)
