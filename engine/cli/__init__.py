@@ -7,7 +7,7 @@ from rich.console import Console
 
 import twinshade as ts
 
-from . import cases, doctor, export, models
+from . import bench, cases, doctor, export, models
 
 
 def _parity(arguments: argparse.Namespace) -> int:
@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     parity.set_defaults(handler=_parity)
     models.add_commands(commands)
     export.add_command(commands)
+    bench.add_command(commands)
     return parser
 
 
