@@ -195,6 +195,9 @@ class Array:
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
+
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise DTypeError(f"index: an array of {self.dtype} with shape {self.shape} is not one integer")

@@ -76,6 +76,10 @@ def exact_result(source, x, y):
     """NumPy's result, or None if the step does not apply to these arrays or could round."""
     if not x.ndim and re.search(r"axis=-?\d|repeat", source):  # NumPy lends a scalar an axis here and there
         return None
+    if not x.size and "take" in source:  # NumPy checks no index when the result is empty
+        return None
+    if "tril" in source and x.ndim == 1 and x.size**2 > MOST_ELEMENTS:  # a vector becomes a square
+        return None
     if "@" in source and prod(x.shape[:-2]) * max(x.shape[-2:] + y.shape[-2:], default=0) ** 2 > MOST_ELEMENTS:
         return None
     if x.size * y.size > 100 * MOST_ELEMENTS and "y" in source and x.shape != y.shape:

@@ -123,6 +123,7 @@ def test_python_protocols():
     x = ts.asarray([[1, 2], [3, 4], [5, 6]])
     assert (len(x), [row.tolist() for row in x], 4 in x, 7 in x) == (3, x.tolist(), True, False)
     assert (float(x[0, 1]), complex(x[0, 0]), "abc"[x[0, 0]], f"{x.mean():.2f}") == (2.0, 1 + 0j, "b", "3.50")
+    assert (round(x.mean()), round(x.mean() / 3, 2)) == (4, 1.17)
     assert_close(pickle.loads(pickle.dumps(x * 1j)), np.asarray(x) * 1j)
     with pytest.raises(TypeError, match="no axis"):
         iter(x.sum())
