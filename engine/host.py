@@ -37,7 +37,8 @@ def to_host(data: Any, dtype: DType | None = None, op: str = "asarray", copy: bo
     ):
         _check_range(given, wanted, op)
     if given.dtype == wanted:
-        return np.array(given, wanted, order="C", copy=copy or None)
+        # An unpickled dtype equals ours but is another object, and dtypes are compared with `is`.
+        return np.array(given, wanted, order="C", copy=copy or None).view(wanted)
     with np.errstate(over="ignore", invalid="ignore"):
         return given.astype(wanted, order="C")
 

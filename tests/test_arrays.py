@@ -129,6 +129,10 @@ def test_python_protocols():
         iter(x.sum())
 
 
+def test_unpickled_numpy_arrays_are_like_any_other(backend):
+    assert (~ts.asarray(pickle.loads(pickle.dumps(np.array([True, False]))))).tolist() == [False, True]
+
+
 def test_repr():
     assert repr(ts.zeros((0, 2))) == "Array([], shape=(0, 2), dtype=float32)"
     assert repr(ts.arange(2000)).endswith("1999], shape=(2000,), dtype=int32)")
