@@ -170,6 +170,16 @@ def test_sizes_that_depend_on_the_data(graph, backend, tmp_path):
         assert results(model, x=values)[0].tolist() == want
 
 
+def test_messages_are_passed_over(graph, cpu, tmp_path):
+    message = graph.add("Const", name="message", dtype="DT_STRING")
+    check = graph.add("Assert", True, message)
+    path = graph.write(tmp_path, graph.add("Print", graph.add("Neg", graph.input("x", ()), f"^{check}"), message))
+    (tmp_path / "shard0.bin").write_bytes(b"\2\0\0\0no\1")
+    entry = {"name": message, "shape": [], "dtype": "string"}
+    edit(path, lambda document: document["weightsManifest"][0]["weights"].insert(0, entry))
+    assert results(ts.load(path), x=3) == [-3]
+
+
 def test_a_placeholder_with_a_default(graph, cpu, tmp_path):
     scale = graph.add("PlaceholderWithDefault", 2.0, name="scale", dtype="DT_FLOAT")
     model = ts.load(graph.write(tmp_path, graph.add("Mul", graph.input("x", ()), scale)))

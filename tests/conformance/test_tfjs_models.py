@@ -1,8 +1,11 @@
 """Published TF.js models, against what TF.js itself computes."""
 
+import runpy
+
 import numpy as np
 import pytest
-from support import reference_data, sample, skip_if_unavailable
+from PIL import Image
+from support import ROOT, reference_data, sample, skip_if_unavailable
 
 import twinshade as ts
 from benchmarks.published import manifest, model_folder, portrait
@@ -26,3 +29,11 @@ def test_recorded_outputs(name, backend):
         if "compare_rows" in entry:
             got, want = got[:, : entry["compare_rows"]], want[:, : entry["compare_rows"]]
         assert np.all(np.abs(got - want) <= entry["atol"]), f"{entry['name']} is off by {np.abs(got - want).max()}"
+
+
+def test_the_pose_example_finds_the_nose():
+    with skip_if_unavailable():
+        folder = model_folder("movenet-lightning")
+    find_joints = runpy.run_path(str(ROOT / "examples/pose.py"))["find_joints"]
+    joints = find_joints(ts.load(folder), Image.open(ROOT / "examples/astronaut.jpg"))
+    assert joints[0] == pytest.approx((222, 123), abs=10)

@@ -56,11 +56,14 @@ def read(topology: dict[str, Any], signature: dict[str, Any], weights: dict[str,
     outputs = {name: _declared(name, signature["outputs"][key]) for key, name in named["outputs"].items()}
     if not outputs:
         used = {maker_name(source) for node in nodes.values() for source in (*node.inputs, *node.controls)}
-        last = [n for n in nodes.values() if n.name not in used and n.op not in ("Const", "Placeholder", "NoOp")]
+        last = [
+            n for n in nodes.values() if n.name not in used and n.op not in ("Assert", "Const", "NoOp", "Placeholder")
+        ]
         outputs = {node.name: TensorInfo(node.name) for node in last}
     graph = _Graph(nodes, library, outputs)
     given = {info.name for info in inputs}
-    everything = [name for name, node in nodes.items() if node.op != "NoOp"]
+    everything = [name for name, node in nodes.items() if node.op not in ("Assert", "Const", "NoOp")]
+    # What a loop's nodes mean depends on the loop, so there we keep only what the outputs need.
     steps, constants = graph.steps(outputs if graph.frames else [*outputs, *everything], given)
     defaults = {name: weights[nodes[name].inputs[0]] for name in given if nodes[name].inputs}
     aliases = named["inputs"] | named["outputs"]
@@ -187,10 +190,11 @@ class _Graph:
             return Step(node.name, node.op, node.inputs[:1], outputs, lambda x: [DEAD, x])
         if node.op == "Merge":
             return Step(node.name, node.op, node.inputs, outputs, _merge)
+        inputs = node.inputs[:1] if node.op in ("Assert", "Print") else node.inputs  # the rest is the message
         run = self._run(node, depth)
         if node.name in self.mortal:
-            run = _unless_dead(run, len(node.inputs), len(outputs))
-        return Step(node.name, node.op, [*node.inputs, *self._controls(node)], outputs, run)
+            run = _unless_dead(run, len(inputs), len(outputs))
+        return Step(node.name, node.op, [*inputs, *self._controls(node)], outputs, run)
 
     def _run(self, node: Node, depth: int) -> Run:
         if is_registered("tfjs", node.op):
