@@ -23,7 +23,7 @@ class Node:
     """Pending while it has a `source`; else data, on the `host` or in `buffers`; else a placeholder."""
 
     __slots__ = (
-        *("__weakref__", "abstract", "buffers", "choice", "costly", "depth", "handles", "host"),
+        *("__weakref__", "abstract", "buffers", "choice", "costly", "depth", "handles", "held", "host", "largest"),
         *("seen", "serial", "source", "spec", "users", "weak", "word"),
     )
 
@@ -39,6 +39,7 @@ class Node:
         self.weak = False  # whether it stands for a Python float, which takes the other operand's dtype
         # These guide what is worth storing, and never change a result.
         self.depth = self.handles = self.users = 0
+        self.held = self.largest = 0  # elements of data that it alone keeps alive, and of the largest such array
         self.costly = self.seen = False
 
     @property
@@ -46,14 +47,16 @@ class Node:
         return prod(self.spec.shape)
 
     def settle(self, runtime: Runtime, buffer: Buffer) -> None:
-        self.buffers[runtime] = buffer
+        self.buffers.setdefault(runtime, buffer)  # another thread may already be using the first, and its layout
         self.source, self.depth, self.costly = None, 0, False
+        self.held = self.largest = buffer.layout.size
 
 
 def data_node(host: HostArray) -> Node:
     """`host` is C-contiguous, of a supported real dtype, and never changes."""
     node = Node(Spec(host.shape, dtypes.canonical(host.dtype)))
     node.host = host
+    node.held = node.largest = host.size
     if not host.shape:
         node.word = uniforms.word(host, dtypes.register(node.spec.dtype))
     return node
@@ -64,6 +67,10 @@ def op_node(definition: Definition, inputs: tuple[Node, ...], choice: Choice) ->
     node.source = definition, inputs
     node.costly = definition.fold is not None
     for x in inputs:
+        if not x.users:
+            node.held += x.held
+            if x.largest > node.largest:
+                node.largest = x.largest
         x.users += 1
         if x.depth >= node.depth:
             node.depth = x.depth + 1

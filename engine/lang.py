@@ -54,7 +54,7 @@ def loop(
 ) -> Any:
     """Run `carried = step(i, *carried)` for i in range(trips), and return the last carried value or values.
 
-    `trips` is a Python integer of at most 32,768. Once `until(*carried)` holds, the values stay as they are.
+    `trips` is a Python integer of at most 32,000. Once `until(*carried)` holds, the values stay as they are.
 
     >>> @ts.op
     ... def doubled_past_ten(x):

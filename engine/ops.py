@@ -14,9 +14,11 @@ from twinshade.choice import current_choice
 from twinshade.evaluation import evaluate
 from twinshade.graph import Node, data_node, op_node
 from twinshade.shared.errors import DTypeError
+from twinshade.shared.kernel import MAX_INPUTS
 from twinshade.shared.op import Op, define
 
 MAX_DEPTH = 192  # a longer chain of pending ops is computed without being asked for
+MAX_HELD = 2**24  # and so is one that has gathered many arrays, with this many elements among them
 
 
 class Record(NamedTuple):
@@ -69,7 +71,8 @@ def apply(op: Op, *arguments: Any) -> Array:
         record = Record(op, held, Array(node), state.label)
         for tape in state.tapes:
             tape.append(record)
-    if node.depth > MAX_DEPTH and not (state.tracing or node.abstract):
+    is_long = node.depth > MAX_DEPTH or (node.held > MAX_HELD and node.held > MAX_INPUTS * node.largest)
+    if is_long and not (state.tracing or node.abstract):
         _shorten(node, inputs)
     return result
 

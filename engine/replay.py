@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from twinshade import backends, context, settings, trees
 from twinshade.arrays import Array, asarray
 from twinshade.choice import Choice, backend_name, choose, current_choice
-from twinshade.compiler import compile_graph
+from twinshade.compiler import Leaf, compile_graph
 from twinshade.constants import compute_constants
 from twinshade.evaluation import buffer_on, evaluate, layout_on
 from twinshade.graph import Node, data_node
@@ -38,7 +39,10 @@ class Replay:
     def __init__(self, trace: Trace, runtime: Runtime, layouts: Sequence[Layout | None]) -> None:
         self.trace, self.runtime = trace, runtime
         graph, arrays, scalars = trace.graph(runtime, layouts)
-        self.executable = runtime.prepare(graph)
+        # A returned array that the function closed over may have been computed since it was traced.
+        pending = [not isinstance(graph.steps[number][0], Leaf) for number in graph.outputs]
+        self.outputs = list(compress(trace.outputs, pending))
+        self.executable = runtime.prepare(graph._replace(outputs=tuple(compress(graph.outputs, pending))))
         planes = {node: number for number, node in enumerate(trace.placeholders)}
         for node in (*arrays, *scalars):
             if node.abstract and node not in planes:
@@ -64,7 +68,7 @@ class Replay:
                 plane.word if is_node else uniforms.word(plane, dtypes.register(dtypes.canonical(plane.dtype)))
             )
         values = {}
-        for node, buffer in zip(self.trace.outputs, runtime.run(self.executable, blocks, words), strict=True):
+        for node, buffer in zip(self.outputs, runtime.run(self.executable, blocks, words), strict=True):
             assert buffer is not None
             values[node] = Node(node.spec, choice)
             values[node].settle(runtime, buffer)
@@ -166,6 +170,9 @@ def jit(fn: Callable[Parameters, Returned]) -> Callable[..., Returned]:
     Arguments may nest in lists, tuples and dicts. Arrays count by shape and dtype; Python floats are
     passed at run time unless `fn` needs their values; anything else counts by value. Arrays that `fn`
     closes over are constants, and what depends on them alone is computed once.
+
+    A float passed at run time is a float32, in arithmetic with other floats too. Assigning to an argument,
+    as in `x += 1`, does not reach the caller's array; return the new value instead.
 
     >>> double = ts.jit(lambda x: x * 2)
     >>> np.asarray(double(np.arange(3))).tolist()

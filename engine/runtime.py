@@ -71,7 +71,7 @@ class Runtime:
         self.pool = Pool(device)
         self.lock = threading.RLock()
         self.executables: OrderedDict[Graph, Executable] = OrderedDict()
-        self._entered: list[tuple[AbstractContextManager[Any], Deferral] | None] = []
+        self._entered: list[tuple[AbstractContextManager[Any] | None, Deferral]] = []
         self._queued_runs = self._queued_bytes = 0
 
     def __enter__(self) -> None:
@@ -80,34 +80,30 @@ class Runtime:
             raise DeviceLostError(
                 f"{self.device.info} was lost, and with it this array; compute it again from host data"
             )
-        self.lock.acquire()
-        if self._entered:
-            self._entered.append(None)
-            return
-        deferral = None
+        deferral = Deferral()
         try:
-            deferral, current = Deferral(), self.device.current()
-            current.__enter__()
-            self._entered.append((current, deferral))
+            with self.lock:
+                current = None if self._entered else self.device.current()
+                if current is not None:
+                    current.__enter__()
+                self.lock.acquire()
+                self._entered.append((current, deferral))
         except BaseException:
-            self.lock.release()
-            if deferral is not None:
-                deferral.finish()
+            deferral.finish()
             raise
 
     def __exit__(self, *raised: Any) -> None:
-        outermost = self._entered.pop()
+        current, deferral = self._entered.pop()
         try:
-            if outermost is not None:
-                outermost[0].__exit__(*raised)  # which may put one of our errors in place of the driver's
+            if current is not None:
+                current.__exit__(*raised)  # which may put one of our errors in place of the driver's
         except DeviceLostError:
             self.device.lost = True
             raise
         finally:
             self.device.lost |= isinstance(raised[1], DeviceLostError)
             self.lock.release()
-            if outermost is not None:
-                outermost[1].finish()
+            deferral.finish()
 
     def prepare(self, graph: Graph) -> Executable:
         check_process()

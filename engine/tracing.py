@@ -36,14 +36,14 @@ class Call:
         if type(leaf) is Array:
             nodes = leaf._planes
             self.planes += nodes
-            return "array", nodes[0].spec, len(nodes), nodes[0].word is not None
+            return "array", nodes[0].spec, tuple([node.word is not None for node in nodes])
         is_float = type(leaf) is float and not static_floats
         if is_float or isinstance(leaf, np.ndarray | np.generic):
             host = to_host(leaf, op="jit", copy=False)
             planes = [host.real.copy(), host.imag.copy()] if host.dtype.kind == "c" else [host]
             self.planes += planes
             spec = Spec(host.shape, dtypes.canonical(planes[0].dtype))
-            return "float" if is_float else "array", spec, len(planes), not host.shape
+            return "float" if is_float else "array", spec, (not host.shape,) * len(planes)
         try:
             hash(leaf)
         except TypeError:
@@ -79,9 +79,9 @@ class Trace:
     def _stand_in(self, leaf: Any, kind: Any) -> Any:
         if kind[0] == "static":
             return leaf
-        role, spec, count, is_uniform = kind
-        nodes = [Node(spec) for _ in range(count)]
-        for node in nodes:
+        role, spec, uniforms = kind
+        nodes = [Node(spec) for _ in uniforms]
+        for node, is_uniform in zip(nodes, uniforms, strict=True):
             node.abstract, node.weak = 0 not in spec.shape, role == "float" and spec.dtype is FLOAT32
             node.word = 0 if is_uniform else None
             node.host = None if node.abstract else np.empty(*spec)

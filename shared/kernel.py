@@ -1,10 +1,10 @@
 """A kernel: fused ops with one output, as the compiler hands them to a backend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from twinshade.shared import indices, rewrite
 from twinshade.shared.dtypes import DType
@@ -15,8 +15,21 @@ from twinshade.shared.shapes import Shape
 MAX_INPUTS = 7  # WebGPU guarantees eight storage buffers, and one is the output
 
 
-@dataclass(frozen=True)
-class Fold:
+class _ByValue:
+    """Equal when the fields are. They are compared as a tuple, since `==` on an expression builds another."""
+
+    def _values(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByValue) and hash(self) == hash(other) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(_ByValue):
     """A reduction. `merged` combines the variables `left` and `right`; `totals` stand for the outcome."""
 
     terms: Index
@@ -66,8 +79,8 @@ class Scalar(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
-class Kernel:
+@dataclass(frozen=True, eq=False)
+class Kernel(_ByValue):
     """The output's element at `index` is `value`. Loads name slots of `inputs` and take a position.
 
     The form follows from the rest:

@@ -11,7 +11,7 @@ from twinshade.shared.simplify import cast, select
 
 # Mesa 22 silently ends all of an invocation's loops after 65,535 iterations between them. An op may
 # use this many, which leaves the rest to the schedule around it.
-MAX_TRIPS = 32768
+MAX_TRIPS = 32000
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -43,7 +43,7 @@ def loop(
 def _carry(trips: int, starts: Index, step: Callable[..., Any], until: Callable[..., Value] | None) -> Index:
     if trips <= 0:
         return starts
-    count = fresh(counter("i", trips))
+    count = fresh(counter("trip", trips))
     carried = [fresh(variable("carry", start.dtype)) for start in starts]
     stepped = as_tuple(step(count, *carried))
     if len(stepped) != len(starts):

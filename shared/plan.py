@@ -1,6 +1,7 @@
 """A plan: programs, buffers and launches as plain data. Making one needs no device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,6 +100,10 @@ class Target(ABC):
     @abstractmethod
     def storage(self, dtype: DType, quads: int) -> Storage:
         """The allocation for so many quads. Raises LimitError if the device has none so large."""
+
+    def can_bind(self, arrays: Iterable[tuple[DType, int]]) -> bool:
+        """Whether one launch can use arrays of these dtypes and sizes, given that they are few enough."""
+        return True
 
     @abstractmethod
     def chunk(self, reduction: Reduction) -> int:

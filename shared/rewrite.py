@@ -1,6 +1,6 @@
 """Walking and substituting expressions. Only nested loops recurse, so long chains are safe."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from twinshade.shared import dtypes
 from twinshade.shared.expr import Expr, Index, fresh, make
@@ -49,13 +49,13 @@ def invariants(node: Expr) -> list[Expr]:
     return [*starts, *(x for x in inside if x.free <= node.free)]
 
 
-def trips(roots: Iterable[Expr]) -> int:
-    """How many loop iterations one evaluation makes, over all loops."""
+def trips(roots: Iterable[Expr], outside: Container[Expr] = ()) -> int:
+    """How many loop iterations one evaluation makes, over all loops but those already run `outside`."""
     total = 0
-    for x in walk(roots, lambda x: invariants(x) if x.kind == "loop" else x.args):
+    for x in walk(roots, lambda x: () if x in outside else invariants(x) if x.kind == "loop" else x.args):
         if x.kind == "loop":
             count, _, _, updates = loop_parts(x)
-            total += (count.hi + 1) * (1 + trips(u for u in updates if not u.free <= x.free))
+            total += (count.hi + 1) * (1 + trips(updates, set(invariants(x))))
     return total
 
 

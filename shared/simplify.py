@@ -126,13 +126,19 @@ def is_nan(x: Expr) -> Expr:
     return (bitcast(x, UINT32) & 0x7FFFFFFF) > 0x7F800000
 
 
+def _compares_floats(x: Expr) -> bool:
+    return x.kind in _COMPARISONS and x.args[0].dtype is FLOAT32
+
+
 def invert(x: Expr) -> Expr:
     if x.dtype is FLOAT32:
         raise DTypeError("~ needs an integer or a bool; compare the float first, in parentheses")
     if x.kind == "not":
         return x.args[0]
+    if x.dtype is BOOL and x.kind in ("and", "or") and any(map(_compares_floats, x.args)):
+        return _logical("or" if x.kind == "and" else "and", *map(invert, x.args))
     opposite = _primitive("not", x.dtype, (x,))
-    if x.kind in _COMPARISONS and x.args[0].dtype is FLOAT32:
+    if _compares_floats(x):
         # Mesa turns !(a < b) into a >= b, which differs for NaN.
         return opposite | is_nan(x.args[0]) | is_nan(x.args[1])
     return opposite
@@ -197,5 +203,6 @@ def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
     if kind == "bitcast":
         return bitcast(args[0], x.dtype)
     if kind == "not":
-        return args[0].args[0] if args[0].kind == "not" else _primitive("not", x.dtype, (args[0],))
+        is_guarded = _compares_floats(x.args[0])  # by the tests for NaN that `invert` put around it
+        return _primitive("not", BOOL, (args[0],)) if is_guarded and args[0].kind != "not" else invert(args[0])
     return unary(kind, args[0]) if len(args) == 1 else binary(kind, *args)

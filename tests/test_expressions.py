@@ -81,3 +81,8 @@ def test_lanes_of_nested_loops_become_one_nest():
     assert rewrite.trips(found) == 3 * (1 + 4)
     for lane, x in enumerate(found):
         np.testing.assert_array_equal(evaluate(x), np.broadcast_to(3 * (GRIDS[1] + lane) + 18, EXTENTS))
+
+
+def test_a_loop_that_uses_anothers_result_runs_after_it():
+    first = loop(200, VARIABLES[0], lambda i, total: total + i)
+    assert rewrite.trips([loop(200, 0, lambda i, total: total + first * i)]) == 400

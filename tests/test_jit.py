@@ -116,3 +116,23 @@ def test_costly_work_with_two_readers_runs_once(backend):
         assert_close(first, np.full((8, 8), 9.0))
         assert_close(second, np.full((8, 8), 16.0))
     assert sum("matmul" in launch.ops for launch in profile.launches) == 1
+
+
+def test_a_returned_constant_that_is_computed_between_two_plans(backend):
+    constant = ts.asarray(np.arange(4.0)) + 100
+    fn = ts.jit(lambda x: (x * 2, constant))
+    fn(np.ones(4))
+    np.asarray(constant)
+    assert_close(ts.stack(fn(ts.asarray(np.ones(4)))), [np.full(4, 2.0), np.arange(4.0) + 100])
+
+
+def test_a_complex_scalar_with_one_plane_computed(backend):
+    assert doubled(ts.conj(ts.asarray(1 + 2j))).item() == 2 - 4j
+
+
+def test_a_loop_over_large_batches_does_not_hoard_them(backend):
+    total = ts.asarray(0)
+    with ts.profile() as profile:
+        for _ in range(12):
+            total = total + ts.asarray(np.ones(2**22, np.uint8))[0]
+    assert profile.launches and total.item() == 12

@@ -117,3 +117,24 @@ def test_buffers_are_reused_along_a_chain():
 def test_past_the_standards_limits_is_refused_by_name(backend):
     with pytest.raises(ts.LimitError, match=r"pad: .* \(40002, 40002\) is too large"):
         ts.explain(lambda x: ts.pad(x, 20_000), ones(2, 2), backend=backend)
+
+
+def test_a_long_chain_of_views_is_cut():
+    def shuffle(x):
+        for _ in range(60):
+            x = x.reshape(3, 5, 7).transpose(2, 0, 1).reshape(15, 7).T
+        return x
+
+    assert max(map(len, sources(shuffle, ones(105), backend="webgpu"))) < 60_000
+
+
+def test_arrays_of_several_windows_fuse_only_as_far_as_the_bindings_go():
+    large = np.broadcast_to(np.uint8(1), (2**27 + 64,))
+    plan = ts.explain(lambda a, b, c, d: a + b + c + d, *[large.copy()] * 4, backend="webgpu")
+    assert [len(launch.reads) + len(launch.writes) for launch in plan.launches] == [6, 8]
+
+
+@GPUS
+def test_a_negated_comparison_keeps_its_test_for_nan_when_fused(backend):
+    for fn in (lambda x: ~(x < 1), lambda x: ~((x < 1) & (x > 0))):
+        assert "0x7f800000u" in sources(fn, ones(4), backend=backend)[0]

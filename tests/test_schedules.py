@@ -171,3 +171,9 @@ def test_wgpu_works_through_its_public_interface_alone(monkeypatch, rng):
     x = rng.standard_normal(2**20 + 1, np.float32)
     with ts.use_backend("webgpu"):
         assert_close(run(lambda x: x * 2, x)[0], x * 2)
+
+
+def test_comparisons_side_by_side_are_not_read_as_a_template(gpu):
+    a, c = np.int32([1, 5, 7, 2, 9]), np.int32([3, 3, 9, 1, 9])
+    assert_close(run(lambda a, c: ts.where(a > 3, a >= c, a < c), a, c)[0], np.where(a > 3, a >= c, a < c))
+    assert_close(run(lambda a, c: ts.stack([a[0] < c[0], a[1] > c[1], a[2] >= c[2]]), a, c)[0], [True, True, False])

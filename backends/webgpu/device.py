@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,10 @@ class Loaded:
 
     def __init__(self, plan: Plan, pipelines: list[Any], uniforms: UniformData, buffer: Any) -> None:
         self.plan, self.pipelines, self.uniforms, self.buffer = plan, pipelines, uniforms, buffer
+        # Some watchdogs time a whole submission, so each later piece of a long kernel starts another.
+        self.cuts = [
+            n for n, x in enumerate(plan.launches) if any(f.name == "first_group" and f.value for f in x.uniforms)
+        ]
         self.groups: dict[tuple[Any, ...], Any] = {}  # by launch and its blocks
         self.runs: dict[tuple[Any, ...], list[native.Dispatch]] = {}  # by all of the plan's blocks
 
@@ -175,7 +180,11 @@ class WebGPUDevice(Device):
         if timed:
             return self._run_timed(dispatches)
         recorded, self._recorded = self._recorded, None
-        if recorded is not None and recorded[0] is dispatches:
+        if loaded.cuts:
+            self._repeated = None
+            for start, end in pairwise((0, *loaded.cuts, len(dispatches))):
+                native.Commands(self.gpu, dispatches[start:end]).submit()
+        elif recorded is not None and recorded[0] is dispatches:
             native.Commands(self.gpu)  # raises if the device is lost, where submitting would abort
             recorded[1].submit()
         else:

@@ -1,5 +1,6 @@
 """Picks a schedule for each kernel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -31,6 +32,10 @@ class WebGPUTarget(Target):
                 f"{units * 16:,} bytes are more than the {limit * 16:,} that this webgpu device allows an array"
             )
         return Storage(UINT32, 1, min(bucket(units), limit))
+
+    def can_bind(self, arrays: Iterable[tuple[DType, int]]) -> bool:
+        windows = (self.capabilities.windows(dtype, ceil_div(size, 4)) for dtype, size in arrays)
+        return sum(windows) <= self.capabilities.bindings
 
     def chunk(self, reduction: Reduction) -> int:
         """Threads share a reduction within a workgroup, so only long ones with few outputs are split."""

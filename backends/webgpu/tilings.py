@@ -1,7 +1,7 @@
 """How a contraction is cut among workgroups and threads, and the choice of that from its sizes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from twinshade.shared.lanes import Matrices
 from twinshade.shared.shapes import ceil_div, power_of_two
@@ -9,10 +9,10 @@ from twinshade.shared.shapes import ceil_div, power_of_two
 from .capabilities import Capabilities
 
 
-class Direct(NamedTuple):
+@dataclass(frozen=True)
+class Tiling:
     tile: tuple[int, int]  # rows and columns of sums per thread
     tiles: tuple[int, int]  # tiles down and across a workgroup
-    team: int = 1  # threads that split k for each tile
 
     @property
     def block(self) -> tuple[int, int]:
@@ -20,7 +20,16 @@ class Direct(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.tiles[0] * self.tiles[1] * self.team
+        return self.tiles[0] * self.tiles[1]
+
+
+@dataclass(frozen=True)
+class Direct(Tiling):
+    team: int = 1  # threads that split k for each tile
+
+    @property
+    def threads(self) -> int:
+        return super().threads * self.team
 
     @property
     def shared_bytes(self) -> int:
@@ -30,19 +39,10 @@ class Direct(NamedTuple):
         return "direct {}x{} by {}x{}, team of {}".format(*self.block, *self.tile, self.team)
 
 
-class Staged(NamedTuple):
-    tile: tuple[int, int]
-    tiles: tuple[int, int]
+@dataclass(frozen=True)
+class Staged(Tiling):
     depth: int = 16  # values of k in a slab
     pages: int = 1  # slabs held at once; two save a barrier
-
-    @property
-    def block(self) -> tuple[int, int]:
-        return self.tile[0] * self.tiles[0], self.tile[1] * self.tiles[1]
-
-    @property
-    def threads(self) -> int:
-        return self.tiles[0] * self.tiles[1]
 
     @property
     def shared_bytes(self) -> int:

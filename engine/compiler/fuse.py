@@ -7,6 +7,7 @@ read, and by which kernels. Then it is either written into those reads or become
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from math import prod
 
 from twinshade.shared import indices, rewrite
@@ -20,6 +21,7 @@ from twinshade.shared.plan import Target
 from .values import Value
 
 MAX_COST = 320  # operations in one element's expression
+MAX_INDEX = 100  # operations in the index of one read
 MAX_FOLDS = 4
 MAX_WASTE = 2**18  # operations done again to save a launch, which costs about as much
 
@@ -86,11 +88,11 @@ class Fuser:
         readers = {} if value in self.outputs else self.reads[value]
         if readers and all(self._has_room(group, value) for group in readers):
             is_free = definition.fold is None and (definition.cost == 0 or value in self.generated)
-            if is_free:
+            if is_free and not self._is_tangled(value, readers):
                 for group, reads in readers.items():
                     self._join_map(group, value, definition, reads)
                 return
-            if len(readers) == 1 and self._try_join(*next(iter(readers.items())), value, definition):
+            if not is_free and len(readers) == 1 and self._try_join(*next(iter(readers.items())), value, definition):
                 return
         group = Group(value, value in self.outputs)
         self.groups.append(group)
@@ -102,8 +104,17 @@ class Fuser:
             self._join_map(group, value, definition, {group.element: value.size})
 
     def _has_room(self, group: Group, value: Value) -> bool:
-        arrays = {x for x in value.inputs if x.scalar is None}
-        return len((group.reads - {value}) | arrays) <= MAX_INPUTS
+        arrays = (group.reads - {value}) | {x for x in value.inputs if x.scalar is None}
+        if len(arrays) > MAX_INPUTS:
+            return False
+        return len(arrays) <= len(group.reads) or self.target.can_bind((x.dtype, x.size) for x in (group.root, *arrays))
+
+    def _is_tangled(self, value: Value, readers: Mapping[Group, Reads]) -> bool:
+        """Whether views after this one have made its index so long that storing it is better."""
+        if not any(x.size >= value.size for x in value.inputs):
+            return False
+        at = (i for reads in readers.values() for read in islice(reads, 1) for i in read.args)
+        return len(rewrite.walk(at, lambda x: () if x.data else x.args)) > MAX_INDEX * len(readers)
 
     def _try_join(self, group: Group, reads: Reads, value: Value, definition: Definition) -> bool:
         if group.cost + definition.cost * len(reads) > MAX_COST:
