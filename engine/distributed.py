@@ -61,10 +61,10 @@ def map_model(model: Model, items: Any, *, read: Reader | None = None) -> Any:
     run = dask.delayed(_run)
     if isinstance(items, dask.array.Array):
         return _one_or_all(_map_chunks(model, items, lambda chunk: run(digest, shared, None, chunk)))
-    paths = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [None]
+    paths: list[Any] = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [None]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise ArgumentError(f"map_model: items must be a Dask array or a list of paths, not {items!r:.80}")
-    results = dask.compute(*(run(digest, shared, read, os.path.abspath(path)) for path in paths))  # type: ignore[type-var]
+    results = dask.compute(*(run(digest, shared, read, os.path.abspath(path)) for path in paths))
     return [_one_or_all(result) for result in results]
 
 

@@ -162,7 +162,8 @@ class WGSL(Writer):
 
     def _bind_windows(self, name: str, access: str, item: str, item_bytes: int, windows: int, use: str) -> str:
         """Declare a buffer, and return the statements that do `use` to its item `at`, wherever that is."""
-        length, statements = self.capabilities.binding_bytes // item_bytes, []
+        length = self.capabilities.binding_bytes // item_bytes
+        statements: list[str] = []
         for window in range(windows):
             own = f"{name}_{window}" if window else name
             self._bindings.append(
