@@ -39,6 +39,7 @@ class Signature:
         self.attributes = {_camel_case(p.name): p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
     def bind(self, inputs: Any, attrs: Any) -> tuple[list[Any], dict[str, Any]]:
+        arrays: Sequence[Any]
         if self.takes_list:
             arrays = self._list("inputs", inputs)
         else:
