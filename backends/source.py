@@ -55,6 +55,11 @@ def bare(text: str) -> str:
     return text[1:-1] if depth else text
 
 
+def arguments(dtype: DType, texts: Sequence[str]) -> str:
+    """Comparisons keep their parentheses, since WGSL would read `a < b, c >= d` as a template list."""
+    return ", ".join(texts if dtype is BOOL else map(bare, texts))
+
+
 class Writer(ABC):
     """Writes one program. A subclass gives its language's spelling."""
 
@@ -146,7 +151,7 @@ class Writer(ABC):
         return f"(-{text})" if math.copysign(1, x.value) < 0 else text
 
     def vector(self, dtype: DType, parts: Sequence[str]) -> str:
-        return f"{self.type_name(dtype, len(parts))}({', '.join(map(bare, parts))})"
+        return f"{self.type_name(dtype, len(parts))}({arguments(dtype, parts)})"
 
     def value(self, x: Expr) -> str:
         return bare(self.values([x])[0])

@@ -5,6 +5,7 @@ comparison in the middle of a chain cannot tip the other way.
 """
 
 import re
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -115,17 +116,19 @@ def random_chain(seed):
     return steps, values
 
 
+def run_chain(steps, outputs, *inputs):
+    """The values with the numbers in `outputs`."""
+    values = list(map(ts.asarray, inputs))
+    for source, i, j in steps:
+        values.append(run_step(ts, source, values[i], values[j]))
+    return [values[n] for n in outputs]
+
+
 def check_chain(seed):
     """On the current backend: eagerly for even seeds, and under jit for odd ones."""
     steps, expected = random_chain(seed)
     outputs = [len(expected) - 1, len(expected) // 2]
-
-    def chain(*inputs):
-        values = list(map(ts.asarray, inputs))
-        for source, i, j in steps:
-            values.append(run_step(ts, source, values[i], values[j]))
-        return [values[n] for n in outputs]
-
+    chain = partial(run_chain, steps, outputs)
     story = [f"seed {seed}", *(f"v{n}: {v.dtype} {v.shape}" for n, v in enumerate(expected[:2]))]
     story += [f"v{n} = {source}  # x=v{i}, y=v{j}" for n, (source, i, j) in enumerate(steps, 2)]
     try:

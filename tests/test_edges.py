@@ -96,3 +96,9 @@ def test_floats_saturate_to_integers(backend):
     x = f([np.nan, np.inf, -np.inf, 3e9, -3e9, -1.9])
     assert ts.astype(x, ts.int32).tolist() == [0, 2**31 - 1, -(2**31), 2**31 - 1, -(2**31), -1]
     assert ts.astype(x, ts.uint32).tolist() == [0, 2**32 - 1, 0, 3 * 10**9, 0, 0]
+
+
+def test_comparisons_side_by_side_are_not_a_template_list(backend):
+    x = np.arange(8)
+    got = ts.jit(lambda x: ts.where(x == 6, ~(x < 5), x < 3))(x)
+    assert np.asarray(got).tolist() == np.where(x == 6, x >= 5, x < 3).tolist()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from twinshade.backends.source import Writer, bare, pieces
+from twinshade.backends.source import Writer, arguments, bare, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.errors import LimitError
@@ -30,6 +30,12 @@ _HELPERS = {
         "fn floor_remainder(a: i32, b: i32) -> i32 "
         "{ let s = a >> 31u; return (i32(u32(a ^ s) % u32(b)) ^ s) + (b & s); }"
     ),
+    # SwiftShader, Chromium's software WebGPU, clamps the argument first and so turns NaN into infinity.
+    **{
+        f"{name}_or_nan": f"fn {name}_or_nan(x: f32) -> f32 "
+        f"{{ return select({name}(x), x, (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u); }}"
+        for name in ("exp", "exp2")
+    },
 }
 
 
@@ -87,9 +93,11 @@ class WGSL(Writer):
 
     def special(self, x: Expr, args: Sequence[str]) -> str | None:
         if x.kind == "select":
-            return f"select({bare(args[2])}, {bare(args[1])}, {bare(args[0])})"
+            return f"select({arguments(x.dtype, [args[2], args[1]])}, {bare(args[0])})"
         if x.kind == "bitcast":
             return f"bitcast<{_TYPES[x.dtype]}>({bare(args[0])})"
+        if x.kind in ("exp", "exp2"):
+            return self.call(f"{x.kind}_or_nan", args)
         if x.kind == "rsqrt":
             return f"inverseSqrt({bare(args[0])})"
         if x.kind in ("shl", "shr"):

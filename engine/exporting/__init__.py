@@ -52,8 +52,8 @@ def export(fn_or_model: Callable[..., Any], example_args: Any, directory: str | 
         "exampleBytes": len(example),
     }
     page = {name: (files(__name__) / "page" / name).read_bytes() for name in _PAGE}
-    contents = {"model.js": runtime_module().encode(), **page, **plans, "weights.bin": weights, "example.bin": example}
-    directories.write(path, contents, manifest)
+    binaries: dict[str, bytes | bytearray] = {"weights.bin": weights, "example.bin": example}
+    directories.write(path, {"model.js": runtime_module().encode(), **page, **plans, **binaries}, manifest)
     return path
 
 

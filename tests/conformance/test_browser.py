@@ -3,16 +3,18 @@
 import json
 import shutil
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 from browsing import BROWSER_BACKENDS, run_export
+from chains import random_chain, run_chain
 from support import ROOT, assert_close, sample, skip_if_unavailable
 
 import twinshade as ts
 from benchmarks import chromium
 from benchmarks.published import manifest, model_folder, portrait
-from twinshade.lang import Map
+from twinshade.lang import Map, select
 from twinshade.testing.cases import families, family_cases
 
 on_both = pytest.mark.parametrize("target", BROWSER_BACKENDS)
@@ -72,6 +74,47 @@ def test_op_cases(case, page, folder):
         assert any(word in case.name for word in DATA_DECIDES_SHAPE)
         pytest.skip("its shapes depend on the data")
     assert_exported(page, folder, case.expected())
+
+
+@pytest.mark.parametrize("seed", sample(range(30)))
+def test_random_chains(seed, page, folder):
+    steps, values = random_chain(seed)
+    ts.export(partial(run_chain, steps, [-1]), values[:2], folder)
+    assert_exported(page, folder, values[-1:])
+
+
+INTEGERS = np.int32([-(2**31), -5, 0, 3, 2**31 - 1])
+FLOATS = np.float32([-2, 0, 0.5, 3e38])
+# What a browser's compiler works out for itself, and may refuse: literals at their limits, and `<` before `>`.
+EDGES = {
+    "shifts": (INTEGERS, lambda x, i, pick: (x << 31) ^ (x >> 31) ^ (1 << i) ^ (-(2**31) >> i)),
+    "division": (INTEGERS, lambda x, i, pick: x // 0 + x % 0 + x // -1 + x % -(2**31)),
+    "least integer": (INTEGERS, lambda x, i, pick: (x * -(2**31) + -(2**31)) ^ (x + (2**31 - 1))),
+    "unsigned": (INTEGERS.view(np.uint32), lambda x, i, pick: pick(x > 3, x * (2**32 - 1), x - 2**31) >> 1),
+    "floats": (FLOATS, lambda x, i, pick: pick(x > 0, x * 1e-30 * 1e30, pick(x < 0, -np.inf, np.nan))),
+    "largest float": (FLOATS, lambda x, i, pick: pick(x < 3.4028235e38, x / 0.5, 1e-45)),
+    "comparisons": (INTEGERS, lambda x, i, pick: pick(x == 0, ~(x < 5), x < 3)),
+    "comparisons by lane": (INTEGERS, lambda x, i, pick: pick(i % 4 == 0, x < 3, ~(x < 0))),
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_what_a_strict_compiler_may_refuse(name, page, folder):
+    x, formula = EDGES[name]
+    edge = ts.op(lambda x: Map(x.shape, bool if "comparisons" in name else x.dtype, lambda i: formula(x[i], i, select)))
+    ts.export(edge, [x], folder)
+    with np.errstate(all="ignore"):
+        expected = formula(x, np.arange(x.size, dtype=np.int32), np.where)
+    assert_exported(page, folder, [expected])
+
+
+def test_functions_of_what_is_not_finite(page, folder):
+    names = ["exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "sin", "cos", "tanh", "sinh", "cosh"]
+    names += ["asin", "atan", "floor", "round", "sign"]
+    x = np.float32([np.nan, np.inf, -np.inf, 0, -1, 2])
+    ts.export(lambda x: ts.stack([getattr(ts, name)(x) for name in names]), [x], folder)
+    with np.errstate(all="ignore"):
+        assert_exported(page, folder, [np.stack([getattr(np, name)(x) for name in names])])
 
 
 def test_a_users_op_with_other_inputs_than_the_example(page, folder, rng):
