@@ -63,7 +63,8 @@ def arguments(dtype: DType, texts: Sequence[str]) -> str:
 class Writer(ABC):
     """Writes one program. A subclass gives its language's spelling."""
 
-    def __init__(self, kernel: Kernel, once: bool) -> None:
+    def __init__(self, kernel: Kernel, once: bool, hardware: bool) -> None:
+        self._hardware = hardware
         self.kernel = kernel
         self.uniforms = UniformBlock()
         self.lines: list[str] = []
@@ -239,6 +240,10 @@ class Writer(ABC):
             return f"{args[0]}.{'xyzw'[x.value]}"
         if kind == "sum":
             return self._sum(x, args)
+        if kind == "rounded_div":
+            # Hardware multiplies by a rounded reciprocal. The helper finds the remainder of the mantissas
+            # in integers, where no compiler rearranges it, and moves the result by that many units.
+            return self.call("divide", args) if self._hardware else f"({args[0]} / {args[1]})"
         if kind in ("quotient", "remainder"):
             return self._divide(x, args[0])
         return self.special(x, args) or self._common(x, args)

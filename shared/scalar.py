@@ -9,7 +9,7 @@ import math
 from twinshade.shared import dtypes, indices, simplify
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expr import Expr, Value, unify, wrap
-from twinshade.shared.simplify import binary, bitcast, cast, is_nan, multiply_add, select, unary
+from twinshade.shared.simplify import binary, bitcast, cast, is_nan, select, unary
 
 _SIGN, _INFINITY = 0x80000000, 0x7F800000
 
@@ -131,15 +131,8 @@ def clamp(x: Value, lo: Value, hi: Value) -> Expr:
 
 
 def divide(a: Value, b: Value) -> Expr:
-    """A float quotient that is exact whenever 20 bits can hold it, as they can x / x and 6 / 3.
-
-    Hardware multiplies by a rounded reciprocal, which is a few units off. So the nearest 20-bit number
-    is tried too, and wins if it leaves less behind. Where division is rounded correctly, it does not.
-    """
-    a, b = (cast(wrap(x, FLOAT32), FLOAT32) for x in (a, b))
-    quotient = a / b
-    short = bitcast((bitcast(quotient, UINT32) + 8) & 0xFFFFFFF0, FLOAT32)
-    return select(abs(multiply_add(short, b, -a)) < abs(multiply_add(quotient, b, -a)), short, quotient)
+    """A float quotient, rounded correctly. `/` on expressions is cheaper, but on hardware a few units off."""
+    return binary("rounded_div", *(cast(wrap(x, FLOAT32), FLOAT32) for x in (a, b)))
 
 
 def divisor_scale(divisor: Expr) -> Expr:

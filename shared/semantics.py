@@ -17,6 +17,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": lambda a, b: a / b if a.dtype.kind == "f" else a // b,
+    "rounded_div": np.divide,
     "fma": lambda a, b, c: a * b + c,
     "neg": np.negative,
     "abs": np.abs,

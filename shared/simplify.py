@@ -46,7 +46,7 @@ def binary(kind: str, a: Value, b: Value) -> Expr:
     if a.dtype is FLOAT32:
         if kind in _BITWISE:
             raise DTypeError("bit operators need integers or bools; compare the floats first, in parentheses")
-        if kind in ("mul", "div") and _is(b, 1):
+        if kind in ("mul", "div", "rounded_div") and _is(b, 1):
             return a
         return _primitive(kind, BOOL if kind in _COMPARISONS else FLOAT32, (a, b))
     if a.dtype is BOOL:

@@ -126,6 +126,13 @@ def test_lanes_of_one_pixel_share_its_work(channels, rng):
     assert_close(got, 0.75 * moved[:, :, :-1] + 0.25 * moved[:, :, 1:])
 
 
+def test_division_as_hardware_does_it_is_rounded_correctly(gpu, rng):
+    a, b = (rng.standard_normal((2, 4000)) * 10.0 ** rng.integers(-15, 15, (2, 4000))).astype(np.float32)
+    a[:5], b[:5] = [0, 1, np.inf, np.nan, 300], [3, 0, 2, 1, 300]
+    with pretending(gpu), np.errstate(all="ignore"):
+        np.testing.assert_array_equal(run(ts.divide, a, b)[0], a / b)
+
+
 def test_a_window_tiled_over_its_neighbours(rng):
     x = rng.standard_normal((4, 66, 66, 64), np.float32)
     with pretending("webgpu"):

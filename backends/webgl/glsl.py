@@ -25,6 +25,14 @@ _TYPES = {FLOAT32: ("float", ""), INT32: ("int", "i"), UINT32: ("uint", "u"), BO
 _PREFIXES = {"f": "", "i": "i", "u": "u", "b": "u"}  # of a texture's sampler and texel types
 _RENAMED = {"rsqrt": "inversesqrt", "round": "roundEven"}
 _HELPERS = {
+    "divide": """float divide(float a, float b) {
+  ivec3 bits = floatBitsToInt(vec3(a, b, a / b));
+  ivec3 e = (bits >> 23) & 255;
+  ivec3 m = (bits & 0x7fffff) | 0x800000;
+  int rest = (m.x << ((e.x - e.y - e.z + 150) & 31)) - m.y * m.z;
+  bool normal = min(e.x, min(e.y, e.z)) > 0 && max(e.x, max(e.y, e.z)) < 255;
+  return intBitsToFloat(bits.z + (normal ? int(roundEven(float(rest) / float(m.y))) : 0));
+}""",
     "small_quotient": "int small_quotient(int a, int b) { return int((float(a) + 0.5) / float(b)); }",
     "small_remainder": "int small_remainder(int a, int b) { return a - b * small_quotient(a, b); }",
     "quotient": "int quotient(int a, int b) { return int(uint(a) / uint(b)); }",
@@ -41,7 +49,7 @@ class GLSL(Writer):
 
     def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
         # llvmpipe spends its time on fetches and on compiling, so baked numbers gain it nothing.
-        super().__init__(kernel, once or not capabilities.hardware)
+        super().__init__(kernel, once or not capabilities.hardware, capabilities.hardware)
         self.textures = {
             number: (operand.dtype, capabilities.storage(operand.dtype, operand.layout.quads))
             for number, operand in enumerate(kernel.inputs)

@@ -19,6 +19,14 @@ from .capabilities import Capabilities
 LAUNCH_WORK = 2**36  # as in a product of 4096³: under a second on an integrated GPU
 _TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool"}
 _HELPERS = {
+    "divide": """fn divide(a: f32, b: f32) -> f32 {
+  let bits = bitcast<vec3<i32>>(vec3<f32>(a, b, a / b));
+  let e = (bits >> vec3<u32>(23u)) & vec3<i32>(255);
+  let m = (bits & vec3<i32>(0x7fffff)) | vec3<i32>(0x800000);
+  let rest = (m.x << u32(e.x - e.y - e.z + 150)) - m.y * m.z;
+  let normal = (min(e.x, min(e.y, e.z)) > 0) & (max(e.x, max(e.y, e.z)) < 255);
+  return bitcast<f32>(bits.z + select(0, i32(round(f32(rest) / f32(m.y))), normal));
+}""",
     "small_quotient": "fn small_quotient(a: i32, b: i32) -> i32 { return i32((f32(a) + 0.5) / f32(b)); }",
     "small_remainder": "fn small_remainder(a: i32, b: i32) -> i32 { return a - b * small_quotient(a, b); }",
     "quotient": "fn quotient(a: i32, b: i32) -> i32 { return i32(u32(a) / u32(b)); }",
@@ -79,7 +87,7 @@ def _pack(dtype: DType) -> list[str]:
 
 class WGSL(Writer):
     def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
-        super().__init__(kernel, once)
+        super().__init__(kernel, once, capabilities.hardware)
         self.capabilities = capabilities
         self._shared: list[str] = []
         self._groups = 1
