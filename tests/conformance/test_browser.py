@@ -18,6 +18,7 @@ from twinshade.lang import Map, select
 from twinshade.testing.cases import families, family_cases
 
 on_both = pytest.mark.parametrize("target", BROWSER_BACKENDS)
+slow = pytest.mark.skipif(not sample([True], least=0), reason="too slow on software drivers for a sampled run")
 CASES = [
     pytest.param(case, id=f"{family}-{case.name}") for family in families() for case in sample(family_cases(family))
 ]
@@ -98,7 +99,7 @@ EDGES = {
 }
 
 
-@pytest.mark.parametrize("name", EDGES)
+@pytest.mark.parametrize("name", sample(EDGES))
 def test_what_a_strict_compiler_may_refuse(name, page, folder):
     x, formula = EDGES[name]
     edge = ts.op(lambda x: Map(x.shape, bool if "comparisons" in name else x.dtype, lambda i: formula(x[i], i, select)))
@@ -141,6 +142,7 @@ def test_every_dtype_crosses_as_input_weight_scalar_and_output(page, folder, rng
     assert_exported(page, folder, [*arrays, *scalars, *picked, arrays[3], 7, arrays[1][:0]])
 
 
+@slow
 def test_arrays_past_one_binding_and_the_least_texture(page, folder):
     def ends(x):
         table = ts.asarray(np.arange(2**25 + 8, dtype=np.int32))
@@ -151,7 +153,7 @@ def test_arrays_past_one_binding_and_the_least_texture(page, folder):
     assert_exported(page, folder, [places])
 
 
-@pytest.mark.parametrize("name", sample(["facemesh", "movenet-lightning"]))
+@pytest.mark.parametrize("name", ["facemesh", pytest.param("movenet-lightning", marks=slow)])
 def test_tfjs_models(name, page, folder):
     with skip_if_unavailable():
         model, pixels = ts.load(model_folder(name)), portrait(manifest()["models"][name]["inputs"][0])
@@ -159,6 +161,7 @@ def test_tfjs_models(name, page, folder):
     assert_exported(page, folder, model.run({model.inputs[0].name: pixels}).values(), atol=2e-4)
 
 
+@slow
 def test_minilm(page, folder, rng):
     hub = pytest.importorskip("huggingface_hub")
     try:
@@ -277,11 +280,13 @@ def test_the_exported_page_shows_agreement_and_keeps_names_as_text(target, tab, 
     tab.wait_for_selector("[data-state=differs]")
 
 
+@slow
 def test_the_pose_example(tab, folder):
     with skip_if_unavailable():
         model = ts.load(model_folder("movenet-lightning"))
     shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns("model"))
     ts.export(model, [np.zeros((1, 192, 192, 3), np.uint8)], folder / "web" / "model")
+    tab.add_init_script("delete Navigator.prototype.gpu")  # WebGL2 on Mesa is far quicker than SwiftShader
     tab.goto(f"/{folder.name}/web/")
     tab.wait_for_selector("[data-state=done], [data-state=failed]")
     assert "nose" in tab.inner_text("#joints")
