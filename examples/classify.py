@@ -31,8 +31,9 @@ def read_picture(path: Path) -> np.ndarray:
     with Image.open(path) as file:
         file.draft("RGB", (2 * SIDE, 2 * SIDE))
         picture = ImageOps.exif_transpose(file)
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip rather than scale
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.mode[0] in "IF":  # wide grey, which Pillow would clip rather than scale
+        grey = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
+        picture = Image.fromarray((grey * (255 / (grey.max() or 1))).astype(np.uint8))
     picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
     picture.thumbnail((3 * SIDE, 3 * SIDE))
     return np.asarray(picture)
@@ -69,13 +70,15 @@ def time_backends(pipeline: Callable[..., object], picture: np.ndarray) -> Table
     table = Table("backend", "device", "first run", "later runs")
     for backend in ("webgpu", "webgl"):
         try:
-            with ts.use_backend(backend), console.status(f"running on {backend}"):
-                seconds = []
-                for _ in range(3):
-                    start = time.perf_counter()
-                    np.asarray(pipeline(picture)[0])
-                    seconds.append(time.perf_counter() - start)
-                table.add_row(backend, ts.current_device().name, f"{seconds[0]:.2f} s", f"{min(seconds) * 1e3:.1f} ms")
+            with ts.use_backend(backend):
+                device, seconds = ts.current_device(), []
+                console.print(f"Running on {device}{'' if device.hardware else ', which may take a minute'}")
+                with console.status("compiling and running"):
+                    for _ in range(6 if device.hardware else 2):
+                        start = time.perf_counter()
+                        np.asarray(pipeline(picture)[0])
+                        seconds.append(time.perf_counter() - start)
+                table.add_row(backend, device.name, f"{seconds[0]:.2f} s", f"{min(seconds) * 1e3:.1f} ms")
         except ts.BackendError:
             table.add_row(backend, "did not run; the report below says why")
     return table
