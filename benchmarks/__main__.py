@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -55,7 +57,7 @@ def main() -> None:
         parser.error(f"unknown suites {sorted(unknown)}; choose from {', '.join(SUITES)}")
     console = Console(markup=False, highlight=False, width=160)
     console.print(versions(), *(f"{device}, {device.driver}" for device in ts.devices()), sep="\n")
-    rows, skipped = [], []
+    rows, skipped, failed = [], [], []
     for name in arguments.suites or SUITES:
         try:
             with console.status(name):
@@ -63,10 +65,14 @@ def main() -> None:
                     rows.append(row)
         except Unavailable as reason:
             skipped.append(f"Not run: {name} ({reason})")
+        except Exception:  # the other suites' figures are still worth having
+            traceback.print_exc()
+            failed.append(f"FAILED: {name}")
         ts.clear_caches()
-    console.print(_table(rows), *skipped, sep="\n")
+    console.print(_table(rows), *skipped, *failed, sep="\n")
     if arguments.json:
         arguments.json.write_text(json.dumps([row._asdict() for row in rows], indent=1), encoding="utf-8")
+    sys.exit(bool(failed))
 
 
 if __name__ == "__main__":

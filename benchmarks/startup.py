@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import twinshade as ts
+from twinshade import backends
 
 from .measuring import ROOT, Row, use
 from .workloads import NAMES, plain_peer, provider, workload
@@ -41,10 +42,6 @@ def first_result() -> Iterator[Row]:
 
 def _one_start(side: str, model: Path, x: np.ndarray) -> float:
     if side == "ours":
-        import onnx  # noqa: F401  (ts.load would import it on first use)
-
-        from twinshade import backends
-
         backends.get("webgpu").list_devices()
     else:
         provider()

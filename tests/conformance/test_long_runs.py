@@ -12,7 +12,6 @@ from support import assert_close
 
 import twinshade as ts
 
-SHARE = max(float(os.environ.get("TWINSHADE_SAMPLE", "1")), 0.25)
 MEGABYTE = 2**20
 
 
@@ -39,14 +38,14 @@ def test_mixed_calls_over_two_thousand_shapes(gpu, rng):
     gc.collect()
     live, marks = ts.memory().live_bytes, []
     for _ in range(4):
-        for number in rng.integers(0, len(shapes), int(5000 * SHARE)):
+        for number in rng.integers(0, len(shapes), 5000):
             fn, reference = CALLS[rng.integers(len(CALLS))]
             x = rng.standard_normal(shapes[number], np.float32)
             assert_close(fn(ts.asarray(x)), reference(x))
         marks.append((resident_bytes(), ts.memory().pooled_bytes))
     assert ts.memory().live_bytes == live
     assert marks[3][1] <= marks[1][1] + MEGABYTE
-    assert marks[3][0] - marks[2][0] < max(32 * MEGABYTE, (marks[1][0] - marks[0][0]) * (SHARE < 1))
+    assert marks[3][0] - marks[2][0] < 32 * MEGABYTE
 
 
 def test_a_model_at_two_hundred_lengths(gpu, rng):
@@ -62,7 +61,7 @@ def test_a_model_at_two_hundred_lengths(gpu, rng):
 
     model, marks = ts.jit(lambda tokens, weights=weights: encoder(tokens, ts, *weights)), []
     for _ in range(3):
-        for length in range(1, 201, round(1 / SHARE)):
+        for length in range(1, 201):
             tokens = rng.integers(0, 100, length)
             assert_close(model(tokens), encoder(tokens, np, *host))
         marks.append((resident_bytes(), ts.memory().live_bytes))
