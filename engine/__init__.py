@@ -48,6 +48,7 @@ from twinshade.functions.aliases import (
     complexfloating,
     conjugate,
     copy,
+    cross,
     degrees,
     dtype,
     errstate,
@@ -173,9 +174,11 @@ from twinshade.functions.logic import (
     where,
 )
 from twinshade.functions.padding import pad
+from twinshade.functions.positions import delete, indices, ix_
 from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
 from twinshade.functions.rearranging import diag, diagonal, flip, fliplr, flipud, repeat, roll, rot90, tile
+from twinshade.functions.samples import convolve, gradient, histogram, interp
 from twinshade.functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from twinshade.functions.scattering import (
     put_along_axis,
@@ -404,6 +407,7 @@ __all__ = [
     "configure",
     "conj",
     "conjugate",
+    "convolve",
     "copy",
     "copysign",
     "corrcoef",
@@ -411,6 +415,7 @@ __all__ = [
     "cosh",
     "count_nonzero",
     "cov",
+    "cross",
     "cumprod",
     "cumsum",
     "cumulative_prod",
@@ -419,6 +424,7 @@ __all__ = [
     "custom_vjp",
     "deg2rad",
     "degrees",
+    "delete",
     "devices",
     "diag",
     "diagonal",
@@ -464,8 +470,10 @@ __all__ = [
     "full_like",
     "gather_nd",
     "grad",
+    "gradient",
     "greater",
     "greater_equal",
+    "histogram",
     "hsplit",
     "hstack",
     "hypot",
@@ -473,6 +481,7 @@ __all__ = [
     "iinfo",
     "imag",
     "image",
+    "indices",
     "inexact",
     "inf",
     "inner",
@@ -482,6 +491,7 @@ __all__ = [
     "int64",
     "integer",
     "interop",
+    "interp",
     "intp",
     "invert",
     "isclose",
@@ -494,6 +504,7 @@ __all__ = [
     "isneginf",
     "isposinf",
     "issubdtype",
+    "ix_",
     "jit",
     "kron",
     "lang",

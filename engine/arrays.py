@@ -170,30 +170,30 @@ class Array:
         values.real, values.imag = read(self._node), read(self._imag)
         return values
 
-    def _single(self) -> Array:
+    def _single(self, op: str) -> Array:
         if self.size != 1:
-            raise ShapeError(f"item: an array of shape {self.shape} is not one value; use any(), all() or an index")
+            raise ShapeError(f"{op}: an array of shape {self.shape} is not one value; use any(), all() or an index")
         return self
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        return self._single().__array__().item()
+        return self._single("item").__array__().item()
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
         return self.__array__().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self._single()._values().item())
+        return bool(self._single("bool")._values().item())
 
     def __float__(self) -> float:
-        return float(self.item())
+        return float(self._single("float").item())
 
     def __int__(self) -> int:
-        return int(self._single()._values().item())
+        return int(self._single("int")._values().item())
 
     def __complex__(self) -> complex:
-        return complex(self.item())
+        return complex(self._single("complex").item())
 
     def __round__(self, digits: int | None = None) -> float:
         return round(self.item(), digits)

@@ -17,6 +17,7 @@ from numpy import (
 
 from twinshade import arrays
 from twinshade.functions import bounding, complexes, elementwise, inspection, logic, statistics, transcendental
+from twinshade.linalg import products
 
 __all__ = [
     "absolute",
@@ -37,6 +38,7 @@ __all__ = [
     "complexfloating",
     "conjugate",
     "copy",
+    "cross",
     "degrees",
     "dtype",
     "errstate",
@@ -74,6 +76,7 @@ promote_types = inspection.result_type
 bitwise_not = invert = logic.bitwise_invert
 left_shift = logic.bitwise_left_shift
 right_shift = logic.bitwise_right_shift
+cross = products.cross
 amax = statistics.max
 amin = statistics.min
 arccos = transcendental.acos

@@ -35,8 +35,10 @@ def as_widths(op: str, name: str, value: Any, count: int) -> Widths:
     if not given.size and not count:
         return ()
     _check_pairs(op, name, given.shape, count)
-    if given.dtype.kind not in "iu" or given.min() < 0:
-        raise ArgumentError(f"{op}: {name} must be integers, 0 or more, not {given.tolist()}; crop with a slice")
+    if given.dtype.kind not in "iu":
+        raise ArgumentError(f"{op}: {name} must be integers, not {given.tolist()}; round with int()")
+    if given.min() < 0:
+        raise ArgumentError(f"{op}: {name} must be 0 or more, not {given.tolist()}; crop with a slice")
     return tuple((before, after) for before, after in np.broadcast_to(given, (count, 2)).tolist())
 
 
@@ -59,6 +61,8 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
     widths = _widths(pad_width, x.ndim)
     if mode != "constant" and any(any(pair) and not n for pair, n in zip(widths, x.shape, strict=True)):
         raise ShapeError(f"pad: mode {mode!r} cannot extend an empty axis of shape {x.shape}; use 'constant'")
+    if mode != "constant" and not (type(constant_values) is int and constant_values == 0):
+        raise ArgumentError(f"pad: mode {mode!r} does not use constant_values; leave it out, or use 'constant'")
     fills = cast(as_array(constant_values, "pad", x.dtype), x.dtype)
     _check_pairs("pad", "constant_values", fills.shape, x.ndim)
     if not any(map(any, widths)):

@@ -270,7 +270,8 @@ def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False)
 
 
 def _place(op: Op, x: ArrayLike, axis: int | None, keepdims: bool) -> Array:
-    return _extreme(op, x, None if axis is None else shapes.integer(op.name, "axis", axis), keepdims)
+    x, axis = as_array(x, op.name), None if axis is None else shapes.integer(op.name, "axis", axis)
+    return _extreme(op, x, None if not x.ndim and axis in (0, -1) else axis, keepdims)  # NumPy lends a scalar one axis
 
 
 def argmax(x: ArrayLike, /, axis: int | None = None, keepdims: bool = False) -> Array:

@@ -53,9 +53,10 @@ def _warp(
     transforms, _ = widened(op, transforms)
     batch = images.shape[0]
     if transforms.shape not in ((8,), (1, 8), (batch, 8)):
+        advice = ", as transform_from_matrix makes them" if transforms.shape[-2:] == (3, 3) else ""
         raise ShapeError(
             f"{op}: transforms of shape {transforms.shape} do not fit images of shape {images.shape}; "
-            f"give (8,) or ({batch}, 8)"
+            f"give (8,) or ({batch}, 8){advice}"
         )
     size = images.shape[1:3] if output_shape is None else shapes.integers(op, "output_shape", output_shape, 2, least=0)
     return apply(ops.transform, images, transforms, fill, sampler, size)

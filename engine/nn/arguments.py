@@ -72,8 +72,9 @@ def to_channels_last(op: str, x: Array, channels_first: bool, rank: int | None =
     """A batch of images as (batch, *space, channels). `rank` is the number of spatial axes, if it is fixed."""
     if x.ndim < 3 or rank not in (None, x.ndim - 2):
         layout = "(batch, channels, *space)" if channels_first else "(batch, *space, channels)"
+        advice = "; x[None] makes a batch of one" if x.ndim == (rank or 1) + 1 else ""
         raise ShapeError(
-            f"{op}: the input has shape {x.shape}; give {layout} with {rank or 'one or more'} spatial axes"
+            f"{op}: the input has shape {x.shape}; give {layout} with {rank or 'one or more'} spatial axes{advice}"
         )
     return ts.permute_dims(x, (0, *range(2, x.ndim), 1)) if channels_first else x
 

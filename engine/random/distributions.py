@@ -34,6 +34,15 @@ def _dtype(op: str, dtype: Any, kinds: str, noun: str) -> DType:
     return found
 
 
+def _refuse_numpy_call(op: str, key: ArrayLike, parameters: str) -> None:
+    """NumPy's function of the same name starts with a number, where ours has the key."""
+    if isinstance(key, int | float | np.number):
+        raise ArgumentError(
+            f"{op}: the first argument is a key, not {key}; write ts.random.default_rng().{op}({parameters}, size), "
+            f"or ts.random.{op}(ts.random.key(seed), size, {parameters})"
+        )
+
+
 def _fraction(word: Array) -> Array:
     """A multiple of 2⁻²⁴ in [0, 1). Each step is exact."""
     return cast(word >> 8, FLOAT32) * 2.0**-24
@@ -52,6 +61,7 @@ def uniform(
     >>> round(float(ts.random.uniform(ts.random.key(0))), 4)
     0.4185
     """
+    _refuse_numpy_call("uniform", key, "low, high")
     op, dtype = "uniform", _dtype("uniform", dtype, "f", "a float")
     low, high = (cast(as_array(bound, op, FLOAT32), FLOAT32) for bound in (low, high))
     drawn = cast(low + (high - low) * _fraction(words(op, key, _shape(op, shape, low, high))[0]), dtype)
@@ -66,6 +76,7 @@ def normal(
     >>> round(float(ts.random.normal(ts.random.key(0), 10_000, loc=3).mean()), 1)
     3.0
     """
+    _refuse_numpy_call("normal", key, "loc, scale")
     op, dtype = "normal", _dtype("normal", dtype, "f", "a float")
     loc, scale = (cast(as_array(parameter, op, FLOAT32), FLOAT32) for parameter in (loc, scale))
     radial, angular = words(op, key, _shape(op, shape, loc, scale))

@@ -23,7 +23,7 @@ class Generator:
     def _next_key(self) -> Array:
         if context.current().tracing and not self._key._node.abstract:
             raise TraceError(
-                "a Generator would give the same numbers at every call of a jitted function; "
+                "a Generator, or rand and its kin, would give the same numbers at every call of a jitted function; "
                 "pass the function a key, and draw from that"
             )
         return keys.fold_in(self._key, next(self._draws))

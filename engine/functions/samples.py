@@ -1,0 +1,109 @@
+"""Vectors read as samples of a function or of a distribution."""
+
+from typing import Any
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import promote
+from twinshade.functions.slicing import slice_axis
+from twinshade.shared import shapes
+from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.shapes import Axes
+
+__all__ = ["convolve", "gradient", "histogram", "interp"]
+
+
+def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None) -> Array:
+    """The values at `x` of the lines that join the points (xp, fp), where `xp` ascends. There is no `period`.
+
+    Beyond the points it gives `left` and `right`, or else the nearest value.
+
+    >>> ts.interp([0.5, 9], [0, 1], [10, 20]).tolist()
+    [15.0, 20.0]
+    """
+    (x, xp), (fp,) = promote("interp", x, xp, inexact=True), promote("interp", fp, inexact=True)
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ShapeError(f"interp: xp and fp have shapes {xp.shape} and {fp.shape}; give vectors of one length above 0")
+    passed = ts.searchsorted(xp, x, side="right")
+    below, above = ts.maximum(passed - 1, 0), ts.minimum(passed, xp.size - 1)
+    fraction = (x - xp[below]) / ts.where(below == above, 1, xp[above] - xp[below])
+    values = fp[below] + fraction * (fp[above] - fp[below])
+    values = ts.where(x < xp[0], fp[0] if left is None else left, values)
+    return ts.where(x > xp[-1], fp[-1] if right is None else right, values)
+
+
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    """The convolution of two vectors: "full", "same" or "valid". `ts.nn.conv1d` takes batches and channels.
+
+    >>> ts.convolve([1, 2, 3], [1, -1]).tolist()
+    [1, 1, 1, -3]
+    """
+    op = "convolve"
+    a, v = (ts.atleast_1d(x) for x in promote(op, a, v))
+    if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
+        raise ShapeError(f"{op}: cannot convolve shapes {a.shape} and {v.shape}; give two vectors that are not empty")
+    signal, taps = (a, v) if a.size >= v.size else (v, a)
+    reach = taps.size - 1
+    margins = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
+    padded = ts.pad(signal, margins[shapes.option(op, "mode", mode, margins)])
+    windows = padded[ts.arange(padded.size - reach)[:, None] + ts.arange(taps.size)]
+    return ts.astype(ts.sum(windows * taps[::-1], axis=1), a.dtype)
+
+
+def _slope(f: Array, axis: int, spacing: ArrayLike) -> Array:
+    if f.shape[axis] < 2:
+        raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short; give at least 2 samples")
+    steps = ts.diff(f, axis=axis)
+    central = (slice_axis(f, axis, 2) - slice_axis(f, axis, 0, -2)) / 2
+    return ts.concat([slice_axis(steps, axis, 0, 1), central, slice_axis(steps, axis, -1)], axis=axis) / spacing
+
+
+def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axes = None) -> Array | tuple[Array, ...]:
+    """The slope of evenly spaced samples along each axis, by central differences. `ts.grad` differentiates functions.
+
+    `spacings` are one number, or one for each axis. Unlike NumPy's, it takes no coordinates and no `edge_order`.
+
+    >>> ts.gradient([1, 2, 4, 7]).tolist()
+    [1.0, 1.5, 2.5, 3.0]
+    """
+    op = "gradient"
+    (f,) = promote(op, f, inexact=True)
+    axes = shapes.normal_axes(op, axis, f.ndim)
+    if len(spacings) not in (0, 1, len(axes)) or any(as_array(spacing, op).ndim for spacing in spacings):
+        raise ArgumentError(f"{op}: the spacing must be one number, or one number for each of {len(axes)} axes")
+    spacings = spacings if len(spacings) == len(axes) else (spacings or (1,)) * len(axes)
+    slopes = tuple(_slope(f, *pair) for pair in zip(axes, spacings, strict=True))
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+def _even_edges(x: Array, count: int, limits: Any) -> Array:
+    if limits is None:
+        low, high = (ts.min(x), ts.max(x)) if x.size else (0, 1)
+    elif as_array(limits, "histogram").shape == (2,) and limits[0] <= limits[1]:
+        low, high = limits
+    else:
+        raise ArgumentError(f"histogram: range is {limits}; give (low, high), with low at most high")
+    margin = ts.where(low == high, 0.5, 0.0)
+    return ts.linspace(low - margin, high + margin, count + 1)
+
+
+def histogram(
+    a: ArrayLike, bins: ArrayLike = 10, range: Any = None, density: bool = False, weights: ArrayLike = None
+) -> tuple[Array, Array]:
+    """How many values fall in each bin, and the edges. `bins` is their number or their ascending edges, not a name.
+
+    Values are compared as floats. Give `range` if some may be NaN or infinite.
+
+    >>> ts.histogram([0, 1, 1, 4], bins=2)[0].tolist()
+    [3, 1]
+    """
+    op = "histogram"
+    x, edges = ts.ravel(promote(op, a, inexact=True)[0]), as_array(bins, op)
+    if not edges.ndim:
+        edges = _even_edges(x, shapes.integer(op, "bins", bins, least=1), range)
+    if edges.ndim != 1 or edges.size < 2:
+        raise ShapeError(f"{op}: bins has shape {edges.shape}; give a number, or a vector of at least 2 edges")
+    count = edges.size - 1
+    places = ts.where(x == edges[-1], count, ts.searchsorted(edges, x, side="right")) - 1  # the last bin is closed
+    totals = ts.bincount(places, None if weights is None else ts.ravel(weights), length=count)
+    return totals / ts.sum(totals) / ts.diff(edges) if density else totals, edges
