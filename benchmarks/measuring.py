@@ -13,6 +13,7 @@ import numpy as np
 import twinshade as ts
 
 ROOT = Path(__file__).resolve().parent.parent
+WARM_UP_SECONDS = 0.7
 
 
 class Row(NamedTuple):
@@ -35,9 +36,11 @@ class Unavailable(Exception):
 
 
 def median_ms(work: Callable[[], object], runs: int = 15, seconds: float = 5.0) -> float:
-    """After two warm-up calls. Slow work gets as few as three timed ones."""
+    """After a first call and a warm-up, in which an idle GPU raises its clocks. Slow work is timed thrice."""
     work()
-    work()
+    warm = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < warm:
+        work()
     times: list[float] = []
     while len(times) < runs and (len(times) < 3 or sum(times) < seconds):
         start = time.perf_counter()
