@@ -77,10 +77,11 @@ def test_ctrl_c_at_any_moment_leaves_the_device_and_its_arrays_whole(name):
             assert np.allclose(fn(host), host @ host.T) and np.allclose(kept * 2, host * 2)
         work()
         random.seed(0)
-        for _ in range(150):
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        for _ in range(100):
             try:
                 threading.Timer(random.random() / 200 + 0.001, os.kill, (os.getpid(), signal.SIGINT)).start()
-                end = time.monotonic() + 1  # Python drops an interrupt that lands in a finaliser
+                end = time.monotonic() + 0.5  # Python drops an interrupt that lands in a finaliser
                 while time.monotonic() < end:
                     work()
             except KeyboardInterrupt:

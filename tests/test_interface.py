@@ -1,0 +1,63 @@
+"""The public names are kept, and the README and the reference tell the truth about them."""
+
+import re
+import runpy
+
+import numpy as np
+from pages import run_page
+from support import ROOT
+
+import twinshade as ts
+
+REFERENCE = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+
+
+def test_no_public_name_disappears_or_changes_its_signature():
+    kept = set((ROOT / "tests" / "interface.txt").read_text(encoding="utf-8").splitlines())
+    offered = set(REFERENCE["interface"]())
+    assert not kept - offered, "released programs depend on these"
+    assert not offered - kept, "if these are meant to be public, run scripts/reference.py"
+
+
+def test_the_reference_is_current():
+    assert REFERENCE["PAGE"].read_text(encoding="utf-8") == REFERENCE["page"](), "run scripts/reference.py"
+
+
+def test_the_readmes_example_runs(capsys):
+    exec(blocks("python")[0], {})
+    assert "parity: ok" in capsys.readouterr().out
+
+
+def test_the_readme_shows_the_real_op_and_its_real_programs():
+    definition = (ROOT / "shared" / "ops" / "padding.py").read_text(encoding="utf-8")
+    shown = {"python": (blocks("python")[1], definition)}
+    for language, backend in (("glsl", "webgl"), ("wgsl", "webgpu")):
+        plan = ts.explain(lambda x: ts.pad(x, 4), np.ones(8), backend=backend)
+        shown[language] = blocks(language)[0], plan.launches[0].source
+    for excerpt, whole in shown.values():
+        for line in excerpt.splitlines():
+            assert line.strip() in whole
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")):
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
+            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_the_page_on_adding_an_op_adds_a_working_one():
+    names = run_page("adding-an-op.md")
+    report, differences = names["case"].run()
+    assert report.ok and all(found[0].ok for found in differences.values())
+    assert ts.grad(lambda x: names["running_steps"](x)[1])(np.ones(3)).tolist() == [-1, 1, 0]
+
+
+def test_the_page_on_parity_runs():
+    names = run_page("parity.md")
+    assert names["plan"].launches and names["p"].launches
