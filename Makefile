@@ -8,10 +8,10 @@ demo: $(VENV)/.models drivers
 	$(BIN)/python examples/classify.py $(if $(IMAGE),"$$IMAGE")
 
 test: $(VENV)/.test drivers
-	$(BIN)/python -m pytest -n 2 -q --ignore=tests/conformance
+	$(BIN)/python -m pytest -n 2 --dist worksteal -q --ignore=tests/conformance
 
 conformance: $(VENV)/.conformance drivers chromium
-	$(BIN)/python -m pytest -n 2 -q tests/conformance
+	$(BIN)/python -m pytest -n 2 --dist worksteal -q --durations=10 tests/conformance
 
 bench: $(VENV)/.browser drivers chromium
 	$(BIN)/python -m benchmarks

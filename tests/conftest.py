@@ -5,7 +5,7 @@ import pytest
 
 import twinshade as ts
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "case_check")
 from support import BACKENDS  # noqa: E402
 
 

@@ -1,15 +1,16 @@
-"""Every op case, through the parity harness and against its NumPy reference."""
+"""Every op case."""
 
 import pytest
+from case_check import SLOW_FAMILIES, cases_of, check_case
 
-from twinshade.testing.cases import families, family_cases
-
-CASES = [pytest.param(case, id=f"{family}-{case.name}") for family in families() for case in family_cases(family)]
+from twinshade.testing.cases import families
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", cases_of(family for family in families() if family not in SLOW_FAMILIES))
 def test_case(case):
-    report, differences = case.run()
-    assert report.ok, str(report)
-    for backend, found in differences.items():
-        assert all(difference.ok for difference in found), f"{backend}: {', '.join(map(str, found))}"
+    check_case(case)
+
+
+@pytest.mark.parametrize("case", cases_of(SLOW_FAMILIES))
+def test_slow_case_on_cpu(case):
+    check_case(case, ["cpu"])

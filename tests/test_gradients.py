@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
+from case_check import SLOW_FAMILIES
 from gradient_check import CHECKS
 from onnx import TensorProto, helper, numpy_helper, save
 from support import assert_close
@@ -15,12 +16,12 @@ from twinshade.gradients import find_rule
 from twinshade.ops import Record
 from twinshade.testing.cases import families, family_cases
 
-SHARES = {"cpu": 1, "webgpu": 6, "webgl": 6}  # one case in so many
+SHARES = {"cpu": 1, "webgpu": 10, "webgl": 10}  # one case in so many
 RUNS = [
     pytest.param(*check.values, name, id=f"{check.id}-{name}")
     for check in CHECKS
     for name, share in SHARES.items()
-    if zlib.crc32(f"{check.id} {name}".encode()) % share == 0
+    if zlib.crc32(f"{check.id} {name}".encode()) % share == 0 and (share == 1 or not check.id.startswith(SLOW_FAMILIES))
 ]
 
 

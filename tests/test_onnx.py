@@ -342,6 +342,7 @@ def test_random_nodes_draw_apart_and_follow_their_distributions(load):
         b = RandomNormal <shape = [4000]> ()
         u = RandomUniformLike <low = 1.0, high = 2.0, seed = 5.0> (x)
         n = Multinomial <sample_size = 4000> (logits)
+        never = Bernoulli(x)
     }"""
     a, b, u, n, never = load(parse(text)).run({"x": np.zeros(4000), "logits": np.log([[1, 3]])}).values()
     measured = [a.mean(), a.std(), np.corrcoef(a, b)[0, 1], u.min(), u.max(), n.mean(), never.max()]
