@@ -8,7 +8,7 @@ import numpy as np
 
 import twinshade as ts
 
-from .measuring import Row, check, cuda_torch, median_ms, normal, our_ms, queued_ms, torch_ms, use
+from .measuring import Row, check, cuda_torch, device_ms, median_ms, normal, our_ms, queued_ms, torch_ms, use
 
 SIDE = 8192  # a square of float32 is 256 MB
 
@@ -68,7 +68,10 @@ def bandwidth() -> Iterator[Row]:
         )
         for name, ours, theirs, target in work:
             check(ours(x), theirs(tensor), name)
-            yield Row(f"{name}, 256 MB", our_ms(ours, x), "PyTorch", torch_ms(theirs, tensor), target)
+            peer = torch_ms(theirs, tensor)
+            yield Row(f"{name}, 256 MB", our_ms(ours, x), "PyTorch", peer, target)
+            if name.startswith(("sum", "argmax")):  # these take less time than Python needs to queue them
+                yield Row(f"{name}, 256 MB, device time", device_ms(ours, x), "PyTorch", peer)
 
 
 def moves() -> Iterator[Row]:

@@ -66,6 +66,16 @@ def our_ms(fn: Callable[..., Any], *arrays: ts.Array, calls: int = 40) -> float:
     return queued_ms(lambda: jitted(*arrays), lambda result: ts.compute(result, wait=True), calls)
 
 
+def device_ms(fn: Callable[..., Any], *arrays: ts.Array) -> float:
+    """A jitted function's launches by the device's timestamps, which leaves out the host's part of a call."""
+    jitted = ts.jit(fn)
+    median_ms(lambda: ts.compute(jitted(*arrays), wait=True))
+    with ts.profile() as profile:
+        for _ in range(20):
+            jitted(*arrays)
+    return sum(launch.seconds for launch in profile.launches) / 20 * 1e3
+
+
 def torch_ms(fn: Callable[..., Any], *tensors: Any, calls: int = 40) -> float:
     return queued_ms(lambda: fn(*tensors), lambda _: cuda_torch().cuda.synchronize(), calls)
 

@@ -56,7 +56,6 @@ def test_seeded_functions_repeat_only_when_seeded_again():
         (lambda: ts.image.transform(ts.ones((1, 2, 2, 3)), ts.eye(3)), "transform_from_matrix"),
         (lambda: ts.image.transform(ts.ones((2, 2, 3)), ts.ones(8)), r"\[None\]"),
         (lambda: ts.pad([1], 1.5), "round"),
-        (lambda: ts.pad([1], 1, "edge", constant_values=3), "does not use constant_values"),
         (lambda: ts.argmax(5.0, axis=1), "out of range"),
         (lambda: ts.delete([1, 2], 2), "^delete: "),
         (lambda: ts.gradient([1, 2], [0, 1]), "one number"),

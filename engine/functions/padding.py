@@ -53,6 +53,7 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
     """The array extended at both ends of each axis: `constant`, `edge`, `reflect`, `symmetric` or `wrap`.
 
     `pad_width` and `constant_values` are each one number, one pair (before, after), or a pair for each axis.
+    Unlike NumPy, the other modes accept `constant_values`, and ignore it.
 
     >>> np.asarray(ts.pad([1, 2, 3], (2, 1), "reflect"))
     array([3, 2, 1, 2, 3, 2], dtype=int32)
@@ -61,8 +62,6 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
     widths = _widths(pad_width, x.ndim)
     if mode != "constant" and any(any(pair) and not n for pair, n in zip(widths, x.shape, strict=True)):
         raise ShapeError(f"pad: mode {mode!r} cannot extend an empty axis of shape {x.shape}; use 'constant'")
-    if mode != "constant" and not (type(constant_values) is int and constant_values == 0):
-        raise ArgumentError(f"pad: mode {mode!r} does not use constant_values; leave it out, or use 'constant'")
     fills = cast(as_array(constant_values, "pad", x.dtype), x.dtype)
     _check_pairs("pad", "constant_values", fills.shape, x.ndim)
     if not any(map(any, widths)):

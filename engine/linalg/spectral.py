@@ -35,7 +35,7 @@ from .matrices import (
 from .triangular import qr
 
 _EXPONENT = 40  # of the largest element while rotating: high, so that the squares of small ones do not underflow
-_SPARE_SWEEPS = 3  # over log2(n); random, clustered and graded spectra up to n = 256 converge with one to spare
+_SPARE_SWEEPS = 3  # over log2(n); random, clustered and graded spectra up to n = 256 converge
 
 
 class EighResult(NamedTuple):
