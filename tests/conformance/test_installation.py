@@ -63,6 +63,7 @@ def test_a_wheel_with_the_oldest_dependencies_that_it_allows(run, tmp_path):
 
 
 def test_from_git(run):
+    run("python", "-m", "pip", "install", "--upgrade", "pip")  # older ones refuse a file address with no host
     run("pip", "install", f"twinshade[models] @ git+{ROOT.as_uri()}")
     run("python", "-c", RUN_A_MODEL)
     assert "self-check: ok" in run("twinshade", "doctor")
