@@ -94,9 +94,8 @@ class GLSL(Writer):
         """The draws, each over a band of rows. One that `is_light` does little of the kernel's work."""
         reads = sorted(self.fetched | self.picked)
         inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
-        fields = "".join(f"  {_TYPES[f.dtype][0]} {f.name};\n" for f in self.uniforms.fields)
         lines = [f"{VERSION}\n{self.heading}", "precision highp float;", "precision highp int;"]
-        lines += [f"layout(std140) uniform Uniforms {{\n{fields}}} u;", *self._outputs, *inputs]
+        lines += [*self._uniform_block(), *self._outputs, *inputs]
         source = "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
         uniforms = tuple(self.uniforms.fields)
         width, height = self._viewport
@@ -106,6 +105,18 @@ class GLSL(Writer):
             )
             for first, end in ([(0, height)] if is_light else pieces(self.kernel, height, LAUNCH_WORK))
         ]
+
+    def _uniform_block(self) -> list[str]:
+        """llvmpipe loads a uniform again on every trip of a loop, which costs a fifth of a matrix product.
+
+        So there a program with a loop begins by copying the block.
+        """
+        fields = "".join(f"  {_TYPES[f.dtype][0]} {f.name};\n" for f in self.uniforms.fields)
+        block = f"layout(std140) uniform Uniforms {{\n{fields}}}"
+        if self._hardware or not any(line.lstrip().startswith("for (") for line in self.lines):
+            return [f"{block} u;"]
+        self.lines.insert(1, f"  u = Copy({', '.join(f'given.{f.name}' for f in self.uniforms.fields)});")
+        return [f"{block} given;", f"struct Copy {{\n{fields}}};", "Copy u;"]
 
     def _input(self, unit: int, number: int) -> list[str]:
         dtype, storage = self.textures[number]
