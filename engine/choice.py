@@ -16,7 +16,7 @@ from twinshade.shared.errors import BackendError, UnknownBackendError
 __all__ = ["SoftwareDeviceWarning", "current_device", "devices", "set_backend", "use_backend"]
 
 # Without a GPU, fastest first, as `benchmarks` measures them on ResNet-50.
-SOFTWARE_ORDER = ("cpu", "webgpu", "webgl")
+SOFTWARE_ORDER = ("cpu", "webgl", "webgpu")
 
 _opening = threading.RLock()
 _resolved: dict["Choice", Runtime] = {}
