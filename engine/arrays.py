@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from twinshade import context
 from twinshade.choice import Choice, choose, current_choice
 from twinshade.evaluation import evaluate, read
 from twinshade.graph import Node, data_node
@@ -26,6 +27,11 @@ ArrayLike: TypeAlias = Any  # an Array, or whatever `asarray` takes
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
+
+# A loop that is cut at its assignments repeats a few plans; cut anywhere, it makes one for each op in its body.
+# On lavapipe, 300 Euler steps took 3.8 s uncut, 1.0 s when cut at a depth of 64, and 0.6 s at 24.
+_MAX_ASSIGNED_DEPTH = 24
+_SMALL = 2**20  # elements; for a larger array, fusing saves more than compiling costs
 
 
 def _forward(name: str) -> Callable[..., Array]:
@@ -98,6 +104,8 @@ class Array:
         other._node.handles += 1
         self._node.handles -= 1
         self._node, self._imag = other._node, other._imag
+        if self._node.depth > _MAX_ASSIGNED_DEPTH:
+            compute_early(self)
 
     @property
     def _planes(self) -> tuple[Node, ...]:
@@ -416,6 +424,12 @@ def compute(*arrays: Any, wait: bool = False) -> None:
     evaluate(nodes)
     for runtime in {runtime for node in nodes for runtime in node.buffers} if wait else ():
         runtime.wait()
+
+
+def compute_early(x: Array) -> None:
+    """End a plan at `x`, if it is small and not being traced. Steps that repeat then share one short plan."""
+    if x.size <= _SMALL and not (context.current().tracing or any(node.abstract for node in x._planes)):
+        evaluate(x._planes)
 
 
 import twinshade  # noqa: E402  (the functions that the methods forward to build on this module)

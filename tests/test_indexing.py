@@ -5,6 +5,7 @@ import pytest
 from support import assert_close
 
 import twinshade as ts
+from twinshade.runtime import Runtime
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -111,6 +112,34 @@ def test_a_mask_takes_a_scalar_under_jit_but_cannot_select(cpu):
 def test_a_loop_over_slices_shares_one_definition():
     x = ts.zeros((100, 8))
     assert len({x[start : start + 10]._node.source[0] for start in range(2, 90)}) == 1
+
+
+def assign_steps(xp, count):
+    y = xp.ones((600, 2))
+    for i in range(1, count):
+        y[i, 1] = y[i - 1, 1] - y[i - 1, 0] / 100
+        y[i, 0] = y[i - 1, 0] + y[i, 1] / 100
+    return y
+
+
+def stack_sums(xp, count):
+    return xp.stack([xp.sum(xp.arange(3.0) * i) for i in range(count)])
+
+
+@pytest.mark.parametrize("loop", [assign_steps, stack_sums])
+def test_a_long_loop_repeats_a_few_short_plans(cpu, monkeypatch, loop):
+    graphs, prepare = set(), Runtime.prepare
+    monkeypatch.setattr(Runtime, "prepare", lambda self, graph: graphs.add(graph) or prepare(self, graph))
+    assert_close(loop(ts, 200), loop(np, 200))
+    assert len(graphs) <= 6 and max(len(graph.steps) for graph in graphs) < 100
+
+
+def test_values_under_a_mask_must_match_its_count(cpu):
+    x = ts.arange(4)
+    for mask in (x > 1, x > 9, np.arange(4) > 1):
+        with pytest.raises(ts.ShapeError, match="assignment"):
+            x[mask] = [7, 8, 9]
+    assert x.tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("name", ["webgl", "webgpu"])

@@ -5,6 +5,7 @@ arrays stay whole. Those axes are then brought together, and gathered from or sc
 """
 
 import operator
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -14,11 +15,13 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
 from twinshade.functions.scattering import as_values, scatter_block
+from twinshade.functions.sets import count_chosen
 from twinshade.functions.shaping import moveaxis, reshape, stretch, with_rank
 from twinshade.functions.slicing import read_box, write_box
 from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, ShapeError, TraceError
+from twinshade.shared.ops.views import along
 
-_OP = "index"
+_OP, _ASSIGNMENT = "index", "assignment"
 
 
 def _entry(item: Any) -> Any:
@@ -62,7 +65,7 @@ def _span(entry: slice, n: int) -> range:
 class _Selection:
     """What a key selects in an array.
 
-    `box` is the array's part within `spans`, with the axes for `arrays` at `start` to `stop`.
+    `box` is the array's part within `spans`. It has `shape`, with the axes for `arrays` at `start` to `stop`.
     """
 
     def __init__(self, x: Array, key: Any) -> None:
@@ -72,6 +75,7 @@ class _Selection:
             raise IndexingError(
                 f"{_OP}: too many indices for shape {x.shape}; give at most {x.ndim}, and one ... at most"
             )
+        self._x = x
         self.spans: list[range] = []
         self.arrays: list[Any] = []
         self._shape: list[int] = []  # of the box, before its axes move
@@ -83,7 +87,13 @@ class _Selection:
         places = [place for place, entry in enumerate(entries) if _is_array(entry) or type(entry) is int]
         self.start = self._axes[0] if self.arrays and places[-1] - places[0] < len(places) else 0
         self.stop = self.start + len(self._axes)
-        self.box = moveaxis(reshape(read_box(x, self.spans), self._shape), self._axes, range(self.start, self.stop))
+        others = [n for axis, n in enumerate(self._shape) if axis not in self._axes]
+        self.shape = (*others[: self.start], *(self._shape[axis] for axis in self._axes), *others[self.start :])
+
+    @cached_property
+    def box(self) -> Array:
+        box = reshape(read_box(self._x, self.spans), self._shape)
+        return moveaxis(box, self._axes, range(self.start, self.stop))
 
     def _add(self, entry: Any, sizes: tuple[int, ...]) -> None:
         if type(entry) is int:
@@ -108,12 +118,12 @@ class _Selection:
             (ts if type(entry) is Array else np).flatnonzero(entry) if _is_mask(entry) else entry
             for entry in self.arrays
         ]
-        return locate(_OP, indices, self.box.shape[self.start : self.stop], outside)
+        return locate(_OP, indices, self.shape[self.start : self.stop], outside)
 
-    def write(self, x: Array, box: Array) -> Array:
-        """`x` with new values for the box."""
+    def write(self, box: Array) -> Array:
+        """The array with new values for the box."""
         restored = moveaxis(box, range(self.start, self.stop), self._axes)
-        return write_box(x, self.spans, reshape(restored, [len(span) for span in self.spans]))
+        return write_box(self._x, self.spans, reshape(restored, [len(span) for span in self.spans]))
 
 
 def getitem(x: Array, key: Any) -> Array:
@@ -130,18 +140,27 @@ def _fitted(values: Array, rank: int) -> Array:
     return with_rank(reshape(values, values.shape[extra:]) if prod(values.shape[:extra]) == 1 else values, rank)
 
 
+def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
+    """`box` with `values` where a mask of one axis holds. Each place counts the mask to find its own, so none sorts."""
+    trailing = (1,) * (box.ndim - axis - 1)
+    if values.shape[axis] != 1:  # else every place gets the same, so their number does not matter and is not read
+        seen, count = count_chosen(mask)
+        values = stretch(_ASSIGNMENT, values, along(box.shape, axis, count))
+        if not count:
+            return box
+        values = gather_block(_ASSIGNMENT, values, ts.maximum(seen - 1, 0), axis, axis + 1)
+    return ts.where(reshape(mask, (mask.size, *trailing)), stretch(_ASSIGNMENT, values, box.shape), box)
+
+
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
     """What `x` becomes by `x[key] = value`."""
-    op = "assignment"
-    chosen, values = _Selection(x, key), as_values(op, value, x)
-    box, start, stop = chosen.box, chosen.start, chosen.stop
+    chosen, values = _Selection(x, key), as_values(_ASSIGNMENT, value, x)
+    rank, start, stop = len(chosen.shape), chosen.start, chosen.stop
     if not chosen.arrays:
-        return chosen.write(x, stretch(op, _fitted(values, box.ndim), box.shape))
-    mask, *others = chosen.arrays
-    if _is_mask(mask) and not others and (even := _fitted(values, box.ndim)).shape[start] == 1:
-        # Every chosen place gets the same, so their number does not matter and nothing is read back.
-        condition = reshape(mask, (mask.size,) + (1,) * (box.ndim - stop))
-        return chosen.write(x, ts.where(condition, stretch(op, even, box.shape), box))
+        return chosen.write(stretch(_ASSIGNMENT, _fitted(values, rank), chosen.shape))
+    first, *others = chosen.arrays
+    if _is_mask(first) and not others:
+        return chosen.write(_masked(chosen.box, first, _fitted(values, rank), start))
     places = chosen.places("drop")
-    values = _fitted(values, box.ndim - (stop - start) + places.ndim)
-    return chosen.write(x, scatter_block(op, box, places, values, start, stop, "set"))
+    values = _fitted(values, rank - (stop - start) + places.ndim)
+    return chosen.write(scatter_block(_ASSIGNMENT, chosen.box, places, values, start, stop, "set"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.arrays import Array, ArrayLike, as_array, compute_early
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, unchanged, with_rank
 from twinshade.functions.slicing import slice_axis
@@ -50,6 +50,9 @@ def _join(op: str, pieces: list[Array], axis: int | None) -> Array:
     while len(pieces) > 1:  # a kernel reads only so many arrays, so many pieces join as a tree
         groups = [pieces[start : start + MAX_INPUTS] for start in range(0, len(pieces), MAX_INPUTS)]
         pieces = [apply(ops.concat, axis, *group) if len(group) > 1 else group[0] for group in groups]
+        if len(pieces) > MAX_INPUTS:  # many pieces come from a loop, so their groups are alike
+            for piece in pieces:
+                compute_early(piece)
     return unchanged(pieces[0])
 
 

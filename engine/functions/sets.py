@@ -45,15 +45,23 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 
+def count_chosen(mask: ArrayLike) -> tuple[Array, int]:
+    """How many elements of a flattened mask hold up to each, and in all, which is read back."""
+    seen = ts.cumsum(mask)
+    if type(mask) is not Array:
+        return seen, int(mask.sum())
+    ts.compute(seen)
+    return seen, int(seen[-1]) if seen.size else 0
+
+
 def flatnonzero(x: ArrayLike, /) -> Array:
     """The indices of the flattened array's elements that are not zero. Their number is read back.
 
     >>> np.asarray(ts.flatnonzero([[0, 5], [7, 0]]))
     array([1, 2], dtype=int32)
     """
-    seen = ts.cumsum(cast(as_array(x, "flatnonzero"), BOOL))
-    ts.compute(seen)
-    return ts.searchsorted(seen, ts.arange(int(seen[-1]) if seen.size else 0), side="right")
+    seen, count = count_chosen(cast(as_array(x, "flatnonzero"), BOOL))
+    return ts.searchsorted(seen, ts.arange(count), side="right")
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:

@@ -28,6 +28,7 @@ def _assignments(xp: Any, x: Any, v: Any, i: Any) -> Any:
     x[2:, ::-2, 4:] = v
     x[i, 1:3, i[:, :1]] += v[:2]
     x[x > 1] = v[0]
+    x[:, x[0] < 0] *= 2
     return x
 
 
