@@ -72,28 +72,7 @@ from twinshade.functions.aliases import (
     true_divide,
     unsignedinteger,
 )
-from twinshade.functions.bounding import ceil, clip, floor, fmax, fmin, maximum, minimum, round, trunc
-from twinshade.functions.complexes import angle, complex, conj, imag, real
-from twinshade.functions.creation import (
-    arange,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    identity,
-    linspace,
-    logspace,
-    meshgrid,
-    ones,
-    ones_like,
-    tri,
-    tril,
-    triu,
-    zeros,
-    zeros_like,
-)
-from twinshade.functions.elementwise import (
+from twinshade.functions.arithmetic import (
     abs,
     add,
     copysign,
@@ -115,14 +94,49 @@ from twinshade.functions.elementwise import (
     square,
     subtract,
 )
+from twinshade.functions.bounding import ceil, clip, floor, fmax, fmin, maximum, minimum, round, trunc
+from twinshade.functions.comparisons import (
+    allclose,
+    array_equal,
+    equal,
+    greater,
+    greater_equal,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    isneginf,
+    isposinf,
+    less,
+    less_equal,
+    not_equal,
+    signbit,
+)
+from twinshade.functions.complexes import angle, complex, conj, imag, real
+from twinshade.functions.creation import (
+    arange,
+    empty,
+    empty_like,
+    from_dlpack,
+    full,
+    full_like,
+    linspace,
+    logspace,
+    meshgrid,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from twinshade.functions.diagonals import diag, diagonal, eye, identity, trace, tri, tril, triu
 from twinshade.functions.gathering import gather_nd, take, take_along_axis
+from twinshade.functions.histograms import bincount, histogram
 from twinshade.functions.inspection import (
     __array_api_version__,
     __array_namespace_info__,
     can_cast,
     e,
     finfo,
-    from_dlpack,
     iinfo,
     inf,
     iscomplexobj,
@@ -157,28 +171,19 @@ from twinshade.functions.logic import (
     bitwise_or,
     bitwise_right_shift,
     bitwise_xor,
-    equal,
-    greater,
-    greater_equal,
-    isfinite,
-    isinf,
-    isnan,
-    less,
-    less_equal,
     logical_and,
     logical_not,
     logical_or,
     logical_xor,
-    not_equal,
-    signbit,
     where,
 )
+from twinshade.functions.missing_values import nan_to_num, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
 from twinshade.functions.padding import pad
 from twinshade.functions.positions import delete, indices, ix_
 from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
-from twinshade.functions.rearranging import diag, diagonal, flip, fliplr, flipud, repeat, roll, rot90, tile
-from twinshade.functions.samples import convolve, gradient, histogram, interp
+from twinshade.functions.rearranging import flip, fliplr, flipud, repeat, roll, rot90, tile
+from twinshade.functions.samples import convolve, gradient, interp
 from twinshade.functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from twinshade.functions.scattering import (
     put_along_axis,
@@ -191,7 +196,6 @@ from twinshade.functions.scattering import (
 )
 from twinshade.functions.sets import (
     argwhere,
-    bincount,
     flatnonzero,
     isin,
     nonzero,
@@ -235,23 +239,8 @@ from twinshade.functions.statistics import (
     sum,
     var,
 )
-from twinshade.functions.subscripts import einsum, trace
+from twinshade.functions.subscripts import einsum
 from twinshade.functions.summaries import average, corrcoef, cov, median, percentile, ptp, quantile
-from twinshade.functions.tolerant import (
-    allclose,
-    array_equal,
-    isclose,
-    isneginf,
-    isposinf,
-    nan_to_num,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-)
 from twinshade.functions.transcendental import (
     acos,
     acosh,

@@ -16,7 +16,7 @@ from numpy import (
 )
 
 from twinshade import arrays
-from twinshade.functions import bounding, complexes, elementwise, inspection, logic, statistics, transcendental
+from twinshade.functions import arithmetic, bounding, complexes, inspection, logic, statistics, transcendental
 from twinshade.linalg import products
 
 __all__ = [
@@ -66,11 +66,11 @@ __all__ = [
 ndarray = arrays.Array
 asanyarray = ascontiguousarray = arrays.asarray
 conjugate = complexes.conj
-absolute = fabs = elementwise.abs
-true_divide = elementwise.divide
-copy = elementwise.positive
-power = elementwise.pow
-mod = elementwise.remainder
+absolute = fabs = arithmetic.abs
+true_divide = arithmetic.divide
+copy = arithmetic.positive
+power = arithmetic.pow
+mod = arithmetic.remainder
 around = rint = bounding.round
 promote_types = inspection.result_type
 bitwise_not = invert = logic.bitwise_invert

@@ -8,12 +8,11 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array, asarray
 from twinshade.functions.promotion import cast, promote
-from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.placement import Device, placed
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32, DType
-from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.ops import creation as ops
 from twinshade.shared.ops import views
 
@@ -21,24 +20,20 @@ __all__ = [
     "arange",
     "empty",
     "empty_like",
-    "eye",
+    "from_dlpack",
     "full",
     "full_like",
-    "identity",
     "linspace",
     "logspace",
     "meshgrid",
     "ones",
     "ones_like",
-    "tri",
-    "tril",
-    "triu",
     "zeros",
     "zeros_like",
 ]
 
 
-def _dtype(op: str, dtype: Any, default: DType = FLOAT32) -> DType:
+def dtype_or_default(op: str, dtype: Any, default: DType = FLOAT32) -> DType:
     return default if dtype is None else dtypes.canonical(dtype, op)
 
 
@@ -52,7 +47,7 @@ def _filled(op: str, shape: Any, value: ArrayLike, dtype: DType | None, device: 
 
 def _filled_like(op: str, x: ArrayLike, value: ArrayLike, dtype: Any, shape: Any, device: Device | None) -> Array:
     x = as_array(x, op)
-    return _filled(op, x.shape if shape is None else shape, value, _dtype(op, dtype, x.dtype), device)
+    return _filled(op, x.shape if shape is None else shape, value, dtype_or_default(op, dtype, x.dtype), device)
 
 
 def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Device | None = None) -> Array:
@@ -61,7 +56,7 @@ def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Device
     >>> ts.full(3, 7)
     Array([7, 7, 7], dtype=int32)
     """
-    return _filled("full", shape, fill_value, None if dtype is None else _dtype("full", dtype), device)
+    return _filled("full", shape, fill_value, None if dtype is None else dtype_or_default("full", dtype), device)
 
 
 def full_like(
@@ -81,7 +76,7 @@ def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Arr
     >>> ts.zeros(2)
     Array([0., 0.], dtype=float32)
     """
-    return _filled("zeros", shape, 0, _dtype("zeros", dtype), device)
+    return _filled("zeros", shape, 0, dtype_or_default("zeros", dtype), device)
 
 
 def zeros_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
@@ -99,7 +94,7 @@ def ones(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Arra
     >>> ts.ones(2)
     Array([1., 1.], dtype=float32)
     """
-    return _filled("ones", shape, 1, _dtype("ones", dtype), device)
+    return _filled("ones", shape, 1, dtype_or_default("ones", dtype), device)
 
 
 def ones_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
@@ -117,7 +112,7 @@ def empty(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Arr
     >>> ts.empty(2)
     Array([0., 0.], dtype=float32)
     """
-    return _filled("empty", shape, 0, _dtype("empty", dtype), device)
+    return _filled("empty", shape, 0, dtype_or_default("empty", dtype), device)
 
 
 def empty_like(x: ArrayLike, /, dtype: Any = None, *, shape: Any = None, device: Device | None = None) -> Array:
@@ -153,7 +148,7 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *,
     if step == 0:
         raise ArgumentError("arange: step is 0, so stop would never be reached; give a positive or negative step")
     is_whole = all(isinstance(value, int) for value in (start, stop, step))
-    dtype = _dtype("arange", dtype, INT32 if is_whole else FLOAT32)
+    dtype = dtype_or_default("arange", dtype, INT32 if is_whole else FLOAT32)
     size = max(shapes.ceil_div(stop - start, step) if is_whole else math.ceil((stop - start) / step), 0)
     with placed(device):
         values = _count("arange", size)
@@ -187,7 +182,7 @@ def linspace(
     steps = num - 1 if endpoint else num
     with placed(device):
         start, stop = promote("linspace", start, stop, inexact=True)
-        dtype = _dtype("linspace", dtype, start.dtype)
+        dtype = dtype_or_default("linspace", dtype, start.dtype)
         start, stop = (cast(end, dtypes.promote(end.dtype, FLOAT32)) for end in (start, stop))
         step = (stop - start) / max(steps, 1)
         i = apply(views.reshape, _count("linspace", num), (num,) + (1,) * step.ndim)
@@ -207,80 +202,7 @@ def logspace(
     Array([  1.,  10., 100.], dtype=float32)
     """
     values = base ** linspace(start, stop, num, endpoint)
-    return cast(values, _dtype("logspace", dtype, values.dtype))
-
-
-def _diagonal(op: str, k: int, rows: int, columns: int) -> int:
-    """The number of a diagonal. All those outside the matrix mean the same, and may not fit 32 bits."""
-    return min(max(shapes.integer(op, "k", k), -rows), columns)
-
-
-def eye(
-    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Device | None = None
-) -> Array:
-    """A matrix with ones on the diagonal `k`, counted upwards from the main one, and zeros elsewhere.
-
-    >>> ts.eye(2, 3, k=1)
-    Array([[0., 1., 0.],
-           [0., 0., 1.]], dtype=float32)
-    """
-    rows, columns = shapes.as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
-    with placed(device):
-        return cast(apply(ops.eye, rows, columns, _diagonal("eye", k, rows, columns)), _dtype("eye", dtype))
-
-
-def identity(n: int, dtype: Any = None) -> Array:
-    """The identity matrix.
-
-    >>> ts.identity(2)
-    Array([[1., 0.],
-           [0., 1.]], dtype=float32)
-    """
-    return eye(n, dtype=dtype)
-
-
-def _triangle(op: str, x: ArrayLike, k: int, upper: bool) -> Array:
-    x = as_array(x, op)
-    if x.ndim == 0:
-        raise ShapeError(f"{op}: an array of shape () has no diagonal; give a matrix or a stack of them")
-    if x.ndim == 1:
-        x = apply(views.broadcast_to, x, x.shape * 2)
-    return apply(ops.triangle, x, _diagonal(op, k, *x.shape[-2:]), upper)
-
-
-@gradient(ops.triangle)
-def _triangle_gradient(g: Array, y: Array, x: Array, k: int, upper: bool) -> Array:
-    return apply(ops.triangle, g, k, upper)
-
-
-def tril(x: ArrayLike, /, k: int = 0) -> Array:
-    """Each matrix with zeros above the diagonal `k`.
-
-    >>> ts.tril([[1, 2], [3, 4]])
-    Array([[1, 0],
-           [3, 4]], dtype=int32)
-    """
-    return _triangle("tril", x, k, upper=False)
-
-
-def triu(x: ArrayLike, /, k: int = 0) -> Array:
-    """Each matrix with zeros below the diagonal `k`.
-
-    >>> ts.triu([[1, 2], [3, 4]])
-    Array([[1, 2],
-           [0, 4]], dtype=int32)
-    """
-    return _triangle("triu", x, k, upper=True)
-
-
-def tri(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None) -> Array:
-    """A matrix with ones on and below the diagonal `k`, and zeros above it.
-
-    >>> ts.tri(2)
-    Array([[1., 0.],
-           [1., 1.]], dtype=float32)
-    """
-    return tril(ones((n_rows, n_rows if n_cols is None else n_cols), dtype), k)
+    return cast(values, dtype_or_default("logspace", dtype, values.dtype))
 
 
 def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
@@ -299,3 +221,18 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False) -> 
         for line, own in zip(lines, axes, strict=True)
     ]
     return tuple(grids if sparse else (apply(views.broadcast_to, grid, shape) for grid in grids))
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """A snapshot of another library's array, taken through host memory.
+
+    >>> ts.from_dlpack(np.arange(3))
+    Array([0, 1, 2], dtype=int32)
+    """
+    if type(x) is Array:
+        return asarray(x, device=device, copy=copy)
+    if not hasattr(x, "__dlpack__"):
+        raise DTypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray")
+    if copy is False:
+        raise BufferError("from_dlpack: importing an array always copies it; leave out copy=False")
+    return asarray(np.from_dlpack(x, device="cpu"), device=device)

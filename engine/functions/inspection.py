@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.arrays import API_VERSIONS, Array, ArrayLike, as_array, asarray
+from twinshade.arrays import API_VERSIONS, Array, ArrayLike, as_array
 from twinshade.choice import Choice, choose, current_choice, devices
 from twinshade.functions.promotion import WEAK, common_dtype
 from twinshade.placement import Device
@@ -20,7 +20,6 @@ __all__ = [
     "can_cast",
     "e",
     "finfo",
-    "from_dlpack",
     "iinfo",
     "inf",
     "iscomplexobj",
@@ -164,21 +163,6 @@ def iscomplexobj(x: ArrayLike, /) -> bool:
     True
     """
     return as_array(x, "iscomplexobj").dtype is COMPLEX64
-
-
-def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
-    """A snapshot of another library's array, taken through host memory.
-
-    >>> ts.from_dlpack(np.arange(3))
-    Array([0, 1, 2], dtype=int32)
-    """
-    if type(x) is Array:
-        return asarray(x, device=device, copy=copy)
-    if not hasattr(x, "__dlpack__"):
-        raise DTypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray")
-    if copy is False:
-        raise BufferError("from_dlpack: importing an array always copies it; leave out copy=False")
-    return asarray(np.from_dlpack(x, device="cpu"), device=device)
 
 
 class NamespaceInfo:

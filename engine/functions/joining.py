@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 from twinshade.arrays import Array, ArrayLike, as_array, compute_early
 from twinshade.functions.promotion import promote
-from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, unchanged, with_rank
+from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, with_rank
 from twinshade.functions.slicing import slice_axis
 from twinshade.gradients import gradient
 from twinshade.ops import apply
@@ -53,7 +53,7 @@ def _join(op: str, pieces: list[Array], axis: int | None) -> Array:
         if len(pieces) > MAX_INPUTS:  # many pieces come from a loop, so their groups are alike
             for piece in pieces:
                 compute_early(piece)
-    return unchanged(pieces[0])
+    return pieces[0].copy()
 
 
 @gradient(ops.concat, None)

@@ -1,20 +1,19 @@
-"""Comparisons, tests of values, logic, bits, and choosing by a condition."""
+"""Logic, bits, and choosing by a condition."""
 
-import math
 import operator
 from typing import Any
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions.pointwise import ANY, BITS, INTEGERS, Function, elementwise
-from twinshade.functions.promotion import WEAK, cast, promote
+from twinshade.functions.pointwise import BITS, INTEGERS, elementwise
+from twinshade.functions.promotion import cast, promote
 from twinshade.gradients import gradient
 from twinshade.ops import apply
-from twinshade.shared import dtypes, scalar
-from twinshade.shared.dtypes import BOOL, UINT32
+from twinshade.shared import scalar
+from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.ops import elementwise as ops
-from twinshade.shared.simplify import is_nan, select
+from twinshade.shared.simplify import select
 
 __all__ = [
     "bitwise_and",
@@ -23,171 +22,12 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
-    "equal",
-    "greater",
-    "greater_equal",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less",
-    "less_equal",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
-    "not_equal",
-    "signbit",
     "where",
 ]
-
-
-def _comparison(name: str, compare: Any, on_complex: Function | None = None) -> Function:
-    """Integers compare by value, even where no 32-bit dtype holds both sides."""
-    plain = elementwise(name, compare, takes=ANY, on_complex=on_complex)
-    mixed = ops.pointwise(
-        name,
-        lambda a, b: select(
-            a < 0, compare(0, 1), select(b < 0, compare(1, 0), compare(a.astype(UINT32), b.astype(UINT32)))
-        ),
-    )
-
-    def function(x1: ArrayLike, x2: ArrayLike) -> Array:
-        a, b = (x if type(x) in WEAK else as_array(x, name) for x in (x1, x2))
-        if type(a) is type(b) is Array and UINT32 in (a.dtype, b.dtype) and "i" in (a.dtype.kind, b.dtype.kind):
-            return apply(mixed, a, b)
-        return plain(_within_reach(a, b), _within_reach(b, a))
-
-    return function
-
-
-def _within_reach(x: Any, other: Any) -> Any:
-    """A Python integer beyond the other side's dtype compares as an infinity does."""
-    if type(x) is int and type(other) is Array and other.dtype.kind in "iu":
-        lo, hi = dtypes.bounds(other.dtype)
-        return -math.inf if x < lo else math.inf if x > hi else x
-    return x
-
-
-_equal = _comparison("equal", operator.eq, lambda a, b: (a.real == b.real) & (a.imag == b.imag))
-
-
-def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether the values are equal. NaN equals nothing.
-
-    >>> ts.equal([1, 2, 3], 2)
-    Array([False,  True, False], dtype=bool)
-    """
-    return _equal(x1, x2)
-
-
-_not_equal = _comparison("not_equal", operator.ne, lambda a, b: ~equal(a, b))
-
-
-def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether the values differ. NaN differs from everything.
-
-    >>> ts.not_equal([1, 2, 3], 2)
-    Array([ True, False,  True], dtype=bool)
-    """
-    return _not_equal(x1, x2)
-
-
-_less = _comparison("less", operator.lt)
-
-
-def less(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether x1 < x2.
-
-    >>> ts.less([1, 2, 3], 2)
-    Array([ True, False, False], dtype=bool)
-    """
-    return _less(x1, x2)
-
-
-_less_equal = _comparison("less_equal", operator.le)
-
-
-def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether x1 <= x2.
-
-    >>> ts.less_equal([1, 2, 3], 2)
-    Array([ True,  True, False], dtype=bool)
-    """
-    return _less_equal(x1, x2)
-
-
-_greater = _comparison("greater", operator.gt)
-
-
-def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether x1 > x2.
-
-    >>> ts.greater([1, 2, 3], 2)
-    Array([False, False,  True], dtype=bool)
-    """
-    return _greater(x1, x2)
-
-
-_greater_equal = _comparison("greater_equal", operator.ge)
-
-
-def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether x1 >= x2.
-
-    >>> ts.greater_equal([1, 2, 3], 2)
-    Array([False,  True,  True], dtype=bool)
-    """
-    return _greater_equal(x1, x2)
-
-
-_isnan = elementwise("isnan", is_nan, takes=ANY, on_complex=lambda z: isnan(z.real) | isnan(z.imag))
-
-
-def isnan(x: ArrayLike, /) -> Array:
-    """Whether the value, or either of its parts, is NaN.
-
-    >>> ts.isnan([1, np.nan])
-    Array([False,  True], dtype=bool)
-    """
-    return _isnan(x)
-
-
-_isinf = elementwise("isinf", scalar.is_inf, takes=ANY, on_complex=lambda z: isinf(z.real) | isinf(z.imag))
-
-
-def isinf(x: ArrayLike, /) -> Array:
-    """Whether the value, or either of its parts, is infinite.
-
-    >>> ts.isinf([1, -np.inf])
-    Array([False,  True], dtype=bool)
-    """
-    return _isinf(x)
-
-
-_isfinite = elementwise(
-    "isfinite", scalar.is_finite, takes=ANY, on_complex=lambda z: isfinite(z.real) & isfinite(z.imag)
-)
-
-
-def isfinite(x: ArrayLike, /) -> Array:
-    """Whether the value is neither infinite nor NaN.
-
-    >>> ts.isfinite([1, np.inf, np.nan])
-    Array([ True, False, False], dtype=bool)
-    """
-    return _isfinite(x)
-
-
-_signbit = elementwise("signbit", scalar.signbit, takes=ANY)
-
-
-def signbit(x: ArrayLike, /) -> Array:
-    """Whether the sign is negative, as that of -0.0 is.
-
-    >>> ts.signbit([-0.0, 0.0])
-    Array([ True, False], dtype=bool)
-    """
-    return _signbit(x)
 
 
 _bitwise_and = elementwise("bitwise_and", operator.and_, takes=BITS)

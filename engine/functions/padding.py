@@ -7,7 +7,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
-from twinshade.functions.shaping import reshape, unchanged
+from twinshade.functions.shaping import reshape
 from twinshade.functions.slicing import read_box, slice_axis
 from twinshade.gradients import gradient
 from twinshade.host import to_host
@@ -65,7 +65,7 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
     fills = cast(as_array(constant_values, "pad", x.dtype), x.dtype)
     _check_pairs("pad", "constant_values", fills.shape, x.ndim)
     if not any(map(any, widths)):
-        return unchanged(x)
+        return x.copy()
     if not fills.ndim:
         return apply(ops.pad, x, fills, widths, mode)
     # A side at a time, so that later axes own the corners as in NumPy. The steps fuse into one launch.

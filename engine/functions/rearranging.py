@@ -1,4 +1,4 @@
-"""Reordering and repeating elements, and diagonals."""
+"""Reordering and repeating elements."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,7 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions.shaping import (
-    broadcast_to,
-    expand_dims,
-    flat_or_along,
-    moveaxis,
-    ravel,
-    reshape,
-    swapaxes,
-    unchanged,
-    with_rank,
-)
+from twinshade.functions.shaping import broadcast_to, expand_dims, flat_or_along, ravel, reshape, swapaxes, with_rank
 from twinshade.functions.slicing import read_box
 from twinshade.gradients import gradient
 from twinshade.host import to_host
@@ -27,7 +17,7 @@ from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import along
 from twinshade.shared.shapes import Axes, Shape
 
-__all__ = ["diag", "diagonal", "flip", "fliplr", "flipud", "repeat", "roll", "rot90", "tile"]
+__all__ = ["flip", "fliplr", "flipud", "repeat", "roll", "rot90", "tile"]
 
 
 def flip(x: ArrayLike, /, axis: Axes = None) -> Array:
@@ -86,7 +76,7 @@ def roll(x: ArrayLike, /, shift: int | Sequence[int], axis: Axes = None) -> Arra
     for number in range(count):
         place = shapes.normal_axis("roll", axes[number % len(axes)], x.ndim)
         totals[place] = (totals[place] + amounts[number % len(amounts)]) % max(x.shape[place], 1)
-    return apply(ops.roll, x, tuple(totals)) if any(totals) else unchanged(x)
+    return apply(ops.roll, x, tuple(totals)) if any(totals) else x.copy()
 
 
 @gradient(ops.roll)
@@ -129,30 +119,3 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
         apart = expand_dims(x, axis + 1)
         return reshape(broadcast_to(apart, along(apart.shape, axis + 1, int(counts.item()))), shape)
     return ts.take(x, ts.searchsorted(ts.cumsum(counts, dtype=ts.int32), ts.arange(total), side="right"), axis=axis)
-
-
-def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A diagonal of two axes, as a last axis in their place.
-
-    >>> np.asarray(ts.diagonal([[1, 2], [3, 4]]))
-    array([1, 4], dtype=int32)
-    """
-    x = as_array(x, "diagonal")
-    matrices = moveaxis(x, shapes.normal_axes("diagonal", (axis1, axis2), x.ndim), (-2, -1))
-    return apply(ops.diagonal, matrices, shapes.integer("diagonal", "offset", offset))
-
-
-def diag(x: ArrayLike, /, k: int = 0) -> Array:
-    """The `k`th diagonal of a matrix, or the square matrix that has a vector there.
-
-    >>> np.asarray(ts.diag([1, 2])).tolist()
-    [[1, 0], [0, 2]]
-    """
-    x, k = as_array(x, "diag"), shapes.integer("diag", "k", k)
-    if x.ndim not in (1, 2):
-        raise ShapeError(f"diag: needs a vector or a matrix, not shape {x.shape}; use diagonal for more axes")
-    return diagonal(x, k) if x.ndim == 2 else apply(ops.diagonal_matrix, x, k, x.size + abs(k), x.size + abs(k))
-
-
-gradient(ops.diagonal)(lambda g, y, x, offset: apply(ops.diagonal_matrix, g, offset, *x.shape[-2:]))
-gradient(ops.diagonal_matrix)(lambda g, y, x, offset, rows, columns: apply(ops.diagonal, g, offset))

@@ -1,6 +1,4 @@
-"""Vectors read as samples of a function or of a distribution."""
-
-from typing import Any
+"""Vectors read as samples of a function."""
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
@@ -10,7 +8,7 @@ from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.shapes import Axes
 
-__all__ = ["convolve", "gradient", "histogram", "interp"]
+__all__ = ["convolve", "gradient", "interp"]
 
 
 def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None) -> Array:
@@ -74,36 +72,3 @@ def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axes = None) -> Array | t
     spacings = spacings if len(spacings) == len(axes) else (spacings or (1,)) * len(axes)
     slopes = tuple(_slope(f, *pair) for pair in zip(axes, spacings, strict=True))
     return slopes[0] if len(slopes) == 1 else slopes
-
-
-def _even_edges(x: Array, count: int, limits: Any) -> Array:
-    if limits is None:
-        low, high = (ts.min(x), ts.max(x)) if x.size else (0, 1)
-    elif as_array(limits, "histogram").shape == (2,) and limits[0] <= limits[1]:
-        low, high = limits
-    else:
-        raise ArgumentError(f"histogram: range is {limits}; give (low, high), with low at most high")
-    margin = ts.where(low == high, 0.5, 0.0)
-    return ts.linspace(low - margin, high + margin, count + 1)
-
-
-def histogram(
-    a: ArrayLike, bins: ArrayLike = 10, range: Any = None, density: bool = False, weights: ArrayLike = None
-) -> tuple[Array, Array]:
-    """How many values fall in each bin, and the edges. `bins` is their number or their ascending edges, not a name.
-
-    Values are compared as floats. Give `range` if some may be NaN or infinite.
-
-    >>> ts.histogram([0, 1, 1, 4], bins=2)[0].tolist()
-    [3, 1]
-    """
-    op = "histogram"
-    x, edges = ts.ravel(promote(op, a, inexact=True)[0]), as_array(bins, op)
-    if not edges.ndim:
-        edges = _even_edges(x, shapes.integer(op, "bins", bins, least=1), range)
-    if edges.ndim != 1 or edges.size < 2:
-        raise ShapeError(f"{op}: bins has shape {edges.shape}; give a number, or a vector of at least 2 edges")
-    count = edges.size - 1
-    places = ts.where(x == edges[-1], count, ts.searchsorted(edges, x, side="right")) - 1  # the last bin is closed
-    totals = ts.bincount(places, None if weights is None else ts.ravel(weights), length=count)
-    return totals / ts.sum(totals) / ts.diff(edges) if density else totals, edges

@@ -6,12 +6,13 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.rearranging import flip
-from twinshade.functions.shaping import flat_or_along, unchanged
+from twinshade.functions.shaping import flat_or_along
 from twinshade.functions.slicing import slice_axis
+from twinshade.functions.statistics import accumulated
 from twinshade.gradients import gradient, no_gradient
 from twinshade.ops import apply
-from twinshade.shared import dtypes, shapes
-from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32
+from twinshade.shared import shapes
+from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.ops import scans as ops
 from twinshade.shared.ops.scans import BLOCK
@@ -23,7 +24,7 @@ __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 def scan(x: Array, axis: int, mode: str, keys: Array | None = None) -> Array:
     """Running totals along an axis, within each run of equal `keys`. Only unkeyed sums and products have gradients."""
     if x.shape[axis] <= 1:
-        return unchanged(x)
+        return x.copy()
     carries = None
     if x.shape[axis] > BLOCK:
         last_keys = None if keys is None else slice_axis(keys, axis, BLOCK - 1, -1, BLOCK)
@@ -60,9 +61,8 @@ gradient(ops.block_totals)(no_gradient)
 
 def _cumulative(op: str, mode: str, x: ArrayLike, axis: int | None, dtype: Any, include_initial: bool = False) -> Array:
     x, axis = flat_or_along(op, x, axis)
-    widened = {"b": INT32, "i": INT32, "u": UINT32}.get(x.dtype.kind, x.dtype)
-    dtype = widened if dtype is None else dtypes.canonical(dtype, op)
-    x = cast(cast(x, dtype), FLOAT32 if dtype is FLOAT16 else dtype)
+    x, dtype = accumulated(op, x, dtype)
+    x = cast(x, FLOAT32 if dtype is FLOAT16 else dtype)
     if mode == "multiply" and dtype.kind == "c":  # the planes mix, which one op cannot express
         for level in range(max(x.shape[axis] - 1, 0).bit_length()):
             x = x * _delayed(x, axis, 1 << level, 1)
@@ -129,7 +129,7 @@ def diff(x: ArrayLike, /, n: int = 1, axis: int = -1, prepend: ArrayLike = None,
     x, n = as_array(x, "diff"), shapes.integer("diff", "n", n, least=0)
     axis = shapes.normal_axis("diff", axis, x.ndim)
     if not n:
-        return unchanged(x)
+        return x.copy()
     pieces = promote("diff", *(piece for piece in (prepend, x, append) if piece is not None))
     x = ts.concat([piece if piece.ndim else ts.broadcast_to(piece, along(x.shape, axis, 1)) for piece in pieces], axis)
     for _ in range(min(n, x.shape[axis])):

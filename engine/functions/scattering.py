@@ -11,7 +11,7 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.gathering import as_indices, check_along, gather, locate, locate_rows
 from twinshade.functions.promotion import cast
 from twinshade.functions.scans import scan
-from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch, unchanged
+from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
 from twinshade.functions.sorting import sort_integers
 from twinshade.gradients import gradient
 from twinshade.ops import apply
@@ -49,7 +49,7 @@ def scatter(op: str, x: Array, places: Array, updates: Array, axis: int, mode: s
     count = places.shape[axis]
     updates = stretch(op, updates, along(x.shape, axis, count))
     if not count or not x.size:
-        return unchanged(x)
+        return x.copy()
     if count <= _FEW:
         return apply(ops.scatter_few, x, updates, places, axis, mode)
     keys, order = sort_integers(moveaxis(places, axis, -1))

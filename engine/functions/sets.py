@@ -1,20 +1,18 @@
-"""Finding and counting values. Where the data decides a result's size, one number is read back."""
+"""Finding values. Where the data decides a result's size, one number is read back."""
 
 from math import prod
 from typing import Any, NamedTuple
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions.gathering import as_indices
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL
-from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.errors import ShapeError
 
 __all__ = [
     "argwhere",
-    "bincount",
     "flatnonzero",
     "isin",
     "nonzero",
@@ -179,24 +177,3 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
         ordered = ts.sort(members, axis=None)
         found = ts.take(ordered, ts.searchsorted(ordered, x)) == x
     return ~found if invert else found
-
-
-def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None) -> Array:
-    """How often each integer from 0 up occurs in a vector, or the sum of its weights.
-
-    The extremes are read back, unless `length` fixes the number of bins; then values outside them are dropped.
-
-    >>> np.asarray(ts.bincount([1, 3, 1]))
-    array([0, 2, 0, 1], dtype=int32)
-    """
-    op = "bincount"
-    x = as_indices(op, ts.astype(x, ts.int32) if getattr(x, "dtype", None) == BOOL else x)
-    amounts = ts.ones(x.shape, dtype=ts.int32) if weights is None else promote(op, weights, inexact=True)[0]
-    if x.ndim != 1 or amounts.shape != x.shape:
-        raise ShapeError(f"{op}: needs a vector and one weight for each element, not {x.shape} and {amounts.shape}")
-    if length is None:
-        least, greatest = (int(ts.min(x)), int(ts.max(x))) if x.size else (0, -1)
-        if least < 0:
-            raise ArgumentError(f"{op}: found the value {least}; values must be 0 or more, unless length is given")
-        length = max(greatest + 1, shapes.integer(op, "minlength", minlength, least=0))
-    return ts.segment_sum(amounts, x, shapes.integer(op, "length", length, least=0))

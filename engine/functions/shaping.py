@@ -57,7 +57,7 @@ def reshape(x: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
         )
     if shapes.option("reshape", "order", order, ("C", "F")) == "F":
         return transpose(reshape(transpose(x), sizes[::-1]))
-    return unchanged(x) if sizes == x.shape else apply(ops.reshape, x, sizes)
+    return x.copy() if sizes == x.shape else apply(ops.reshape, x, sizes)
 
 
 @gradient(ops.reshape)
@@ -78,7 +78,7 @@ def _permute(op: str, x: Array, axes: Axes) -> Array:
     order = shapes.normal_axes(op, axes, x.ndim)
     if len(order) != x.ndim:
         raise AxisError(f"{op}: axes {axes} do not fit shape {x.shape}; name each of its {x.ndim} axes once")
-    return unchanged(x) if order == tuple(range(x.ndim)) else apply(ops.transpose, x, order)
+    return x.copy() if order == tuple(range(x.ndim)) else apply(ops.transpose, x, order)
 
 
 @gradient(ops.transpose)
@@ -210,7 +210,7 @@ def stretch(op: str, x: Array, shape: Shape) -> Array:
         raise ShapeError(
             f"{op}: cannot broadcast shape {x.shape} to {shape}; counted from the last axis, sizes must be equal or 1"
         )
-    return unchanged(x) if shape == x.shape else apply(ops.broadcast_to, x, shape)
+    return x.copy() if shape == x.shape else apply(ops.broadcast_to, x, shape)
 
 
 gradient(ops.broadcast_to)(lambda g, y, x, shape: g)

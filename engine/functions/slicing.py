@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import twinshade as ts
 from twinshade import context
 from twinshade.arrays import Array, as_array
-from twinshade.functions.shaping import unchanged
 from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.shared.dtypes import INT32
@@ -41,7 +40,7 @@ def _is_whole(x: Array, spans: Sequence[range]) -> bool:
 def read_box(x: Array, spans: Sequence[range]) -> Array:
     """The elements in a span of each axis."""
     if _is_whole(x, spans):
-        return unchanged(x)
+        return x.copy()
     region, shifts = _locate(spans)
     return apply(ops.strided_slice, x, region, *shifts)
 
@@ -49,7 +48,7 @@ def read_box(x: Array, spans: Sequence[range]) -> Array:
 def write_box(x: Array, spans: Sequence[range], values: Array) -> Array:
     """`x` with `values`, of the box's shape and of its own dtype, in a span of each axis."""
     if _is_whole(x, spans) or not values.size:
-        return unchanged(values if values.size else x)
+        return (values if values.size else x).copy()
     region, shifts = _locate(spans)
     return apply(ops.update_slice, x, values, region, *shifts)
 

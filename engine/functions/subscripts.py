@@ -1,4 +1,4 @@
-"""Einstein's notation, and the trace.
+"""Einstein's notation.
 
 Each operand first gives up its diagonals and the axes that nothing else uses. Then operands are contracted in
 pairs, each time the pair that shrinks the data most.
@@ -13,7 +13,7 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.arrays import Array
 from twinshade.functions.products import contract
 from twinshade.functions.promotion import promote
 from twinshade.gradients import gradient
@@ -23,7 +23,7 @@ from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import products as ops
 from twinshade.shared.ops.products import Labels
 
-__all__ = ["einsum", "trace"]
+__all__ = ["einsum"]
 
 # A letter's label is its place here. The axes under an ellipsis are labelled ..., -2, -1, so they broadcast.
 _LETTERS = ascii_uppercase + ascii_lowercase
@@ -155,12 +155,3 @@ def _contract_a_pair(terms: list[Term], result: Labels, sizes: dict[int, int]) -
     shape = tuple(sizes[label] if label in own else 1 for label in labels)
     product = contract(ops.einsum, a.array, b.array, a.labels, b.labels, tuple(labels), shape)
     return [*(term for number, term in enumerate(terms) if number not in pair), Term(product, tuple(labels))]
-
-
-def trace(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
-    """The sum along a diagonal of the matrices in two axes.
-
-    >>> int(ts.trace([[1, 2], [3, 4]]))
-    5
-    """
-    return ts.sum(ts.diagonal(as_array(a, "trace"), offset, axis1, axis2), axis=-1, dtype=dtype)

@@ -4,7 +4,7 @@ import math
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions import complexes
+from twinshade.functions import complex_maths
 from twinshade.functions.pointwise import elementwise
 from twinshade.shared import maths
 
@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-_exp = elementwise("exp", maths.exp, lambda g, y, x: g * y, on_complex=complexes.exp)
+_exp = elementwise("exp", maths.exp, lambda g, y, x: g * y, on_complex=complex_maths.exp)
 
 
 def exp(x: ArrayLike, /) -> Array:
@@ -62,7 +62,7 @@ def exp2(x: ArrayLike, /) -> Array:
     return _exp2(x)
 
 
-_expm1 = elementwise("expm1", maths.expm1, lambda g, y, x: g * exp(x), on_complex=complexes.expm1)
+_expm1 = elementwise("expm1", maths.expm1, lambda g, y, x: g * exp(x), on_complex=complex_maths.expm1)
 
 
 def expm1(x: ArrayLike, /) -> Array:
@@ -74,7 +74,7 @@ def expm1(x: ArrayLike, /) -> Array:
     return _expm1(x)
 
 
-_log = elementwise("log", maths.log, lambda g, y, x: g / x, on_complex=complexes.log)
+_log = elementwise("log", maths.log, lambda g, y, x: g / x, on_complex=complex_maths.log)
 
 
 def log(x: ArrayLike, /) -> Array:
@@ -86,7 +86,7 @@ def log(x: ArrayLike, /) -> Array:
     return _log(x)
 
 
-_log1p = elementwise("log1p", maths.log1p, lambda g, y, x: g / (1 + x), on_complex=complexes.log1p)
+_log1p = elementwise("log1p", maths.log1p, lambda g, y, x: g / (1 + x), on_complex=complex_maths.log1p)
 
 
 def log1p(x: ArrayLike, /) -> Array:
@@ -98,7 +98,7 @@ def log1p(x: ArrayLike, /) -> Array:
     return _log1p(x)
 
 
-_log2 = elementwise("log2", maths.log2, lambda g, y, x: g / (x * math.log(2)), on_complex=complexes.log_to_base(2))
+_log2 = elementwise("log2", maths.log2, lambda g, y, x: g / (x * math.log(2)), on_complex=complex_maths.log_to_base(2))
 
 
 def log2(x: ArrayLike, /) -> Array:
@@ -110,7 +110,9 @@ def log2(x: ArrayLike, /) -> Array:
     return _log2(x)
 
 
-_log10 = elementwise("log10", maths.log10, lambda g, y, x: g / (x * math.log(10)), on_complex=complexes.log_to_base(10))
+_log10 = elementwise(
+    "log10", maths.log10, lambda g, y, x: g / (x * math.log(10)), on_complex=complex_maths.log_to_base(10)
+)
 
 
 def log10(x: ArrayLike, /) -> Array:
@@ -148,7 +150,7 @@ def erf(x: ArrayLike, /) -> Array:
     return _erf(x)
 
 
-_sin = elementwise("sin", maths.sin, lambda g, y, x: g * cos(x), on_complex=complexes.sin)
+_sin = elementwise("sin", maths.sin, lambda g, y, x: g * cos(x), on_complex=complex_maths.sin)
 
 
 def sin(x: ArrayLike, /) -> Array:
@@ -160,7 +162,7 @@ def sin(x: ArrayLike, /) -> Array:
     return _sin(x)
 
 
-_cos = elementwise("cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complexes.cos)
+_cos = elementwise("cos", maths.cos, lambda g, y, x: -g * sin(x), on_complex=complex_maths.cos)
 
 
 def cos(x: ArrayLike, /) -> Array:
@@ -172,7 +174,7 @@ def cos(x: ArrayLike, /) -> Array:
     return _cos(x)
 
 
-_tan = elementwise("tan", maths.tan, lambda g, y, x: g * (1 + y * y), on_complex=complexes.tan)
+_tan = elementwise("tan", maths.tan, lambda g, y, x: g * (1 + y * y), on_complex=complex_maths.tan)
 
 
 def tan(x: ArrayLike, /) -> Array:
@@ -184,7 +186,7 @@ def tan(x: ArrayLike, /) -> Array:
     return _tan(x)
 
 
-_asin = elementwise("asin", maths.asin, lambda g, y, x: g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complexes.asin)
+_asin = elementwise("asin", maths.asin, lambda g, y, x: g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complex_maths.asin)
 
 
 def asin(x: ArrayLike, /) -> Array:
@@ -196,7 +198,7 @@ def asin(x: ArrayLike, /) -> Array:
     return _asin(x)
 
 
-_acos = elementwise("acos", maths.acos, lambda g, y, x: -g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complexes.acos)
+_acos = elementwise("acos", maths.acos, lambda g, y, x: -g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complex_maths.acos)
 
 
 def acos(x: ArrayLike, /) -> Array:
@@ -208,7 +210,7 @@ def acos(x: ArrayLike, /) -> Array:
     return _acos(x)
 
 
-_atan = elementwise("atan", maths.atan, lambda g, y, x: g / (1 + x * x), on_complex=complexes.atan)
+_atan = elementwise("atan", maths.atan, lambda g, y, x: g / (1 + x * x), on_complex=complex_maths.atan)
 
 
 def atan(x: ArrayLike, /) -> Array:
@@ -234,7 +236,7 @@ def atan2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _atan2(x1, x2)
 
 
-_sinh = elementwise("sinh", maths.sinh, lambda g, y, x: g * cosh(x), on_complex=complexes.sinh)
+_sinh = elementwise("sinh", maths.sinh, lambda g, y, x: g * cosh(x), on_complex=complex_maths.sinh)
 
 
 def sinh(x: ArrayLike, /) -> Array:
@@ -246,7 +248,7 @@ def sinh(x: ArrayLike, /) -> Array:
     return _sinh(x)
 
 
-_cosh = elementwise("cosh", maths.cosh, lambda g, y, x: g * sinh(x), on_complex=complexes.cosh)
+_cosh = elementwise("cosh", maths.cosh, lambda g, y, x: g * sinh(x), on_complex=complex_maths.cosh)
 
 
 def cosh(x: ArrayLike, /) -> Array:
@@ -258,7 +260,7 @@ def cosh(x: ArrayLike, /) -> Array:
     return _cosh(x)
 
 
-_tanh = elementwise("tanh", maths.tanh, lambda g, y, x: g * (1 - y * y), on_complex=complexes.tanh)
+_tanh = elementwise("tanh", maths.tanh, lambda g, y, x: g * (1 - y * y), on_complex=complex_maths.tanh)
 
 
 def tanh(x: ArrayLike, /) -> Array:
@@ -270,7 +272,7 @@ def tanh(x: ArrayLike, /) -> Array:
     return _tanh(x)
 
 
-_asinh = elementwise("asinh", maths.asinh, lambda g, y, x: g / ts.hypot(x, 1), on_complex=complexes.asinh)
+_asinh = elementwise("asinh", maths.asinh, lambda g, y, x: g / ts.hypot(x, 1), on_complex=complex_maths.asinh)
 
 
 def asinh(x: ArrayLike, /) -> Array:
@@ -283,7 +285,7 @@ def asinh(x: ArrayLike, /) -> Array:
 
 
 _acosh = elementwise(
-    "acosh", maths.acosh, lambda g, y, x: g * ts.rsqrt(x - 1) * ts.rsqrt(x + 1), on_complex=complexes.acosh
+    "acosh", maths.acosh, lambda g, y, x: g * ts.rsqrt(x - 1) * ts.rsqrt(x + 1), on_complex=complex_maths.acosh
 )
 
 
@@ -296,7 +298,7 @@ def acosh(x: ArrayLike, /) -> Array:
     return _acosh(x)
 
 
-_atanh = elementwise("atanh", maths.atanh, lambda g, y, x: g / ((1 - x) * (1 + x)), on_complex=complexes.atanh)
+_atanh = elementwise("atanh", maths.atanh, lambda g, y, x: g / ((1 - x) * (1 + x)), on_complex=complex_maths.atanh)
 
 
 def atanh(x: ArrayLike, /) -> Array:

@@ -1,4 +1,4 @@
-"""Functions that overlook something: NaN in a reduction, or a small difference in a comparison."""
+"""Reductions that skip NaN, and replacing it."""
 
 import math
 from collections.abc import Callable
@@ -7,26 +7,12 @@ from typing import Any
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions import complexes
-from twinshade.functions.promotion import cast, promote
+from twinshade.functions.promotion import cast
 from twinshade.functions.statistics import averaged, real_dtype, squared_size, widened
 from twinshade.shared.dtypes import COMPLEX64
 from twinshade.shared.shapes import Axes
 
-__all__ = [
-    "allclose",
-    "array_equal",
-    "isclose",
-    "isneginf",
-    "isposinf",
-    "nan_to_num",
-    "nanmax",
-    "nanmean",
-    "nanmin",
-    "nanprod",
-    "nanstd",
-    "nansum",
-    "nanvar",
-]
+__all__ = ["nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
 
 
 def _without_nan(op: str, x: ArrayLike, neutral: float) -> Array:
@@ -117,24 +103,6 @@ def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     return _extreme("nanmin", ts.min, x, math.inf, axis, keepdims)
 
 
-def isposinf(x: ArrayLike, /) -> Array:
-    """Whether the value is positive infinity.
-
-    >>> ts.isposinf([np.inf, -np.inf])
-    Array([ True, False], dtype=bool)
-    """
-    return ts.isinf(x) & ~ts.signbit(x)
-
-
-def isneginf(x: ArrayLike, /) -> Array:
-    """Whether the value is negative infinity.
-
-    >>> ts.isneginf([np.inf, -np.inf])
-    Array([False,  True], dtype=bool)
-    """
-    return ts.isinf(x) & ts.signbit(x)
-
-
 def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
     """The array with NaN replaced, and the infinities too, by default with the dtype's extremes.
 
@@ -148,39 +116,4 @@ def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None
         return x.copy()
     limits = ts.finfo(x)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
-    return cast(ts.where(ts.isnan(x), nan, ts.where(isposinf(x), high, ts.where(isneginf(x), low, x))), x.dtype)
-
-
-def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
-    """Whether |a - b| <= atol + rtol |b|. An infinity is close only to itself.
-
-    >>> ts.isclose([1.0, 2.0], 1.000001)
-    Array([ True, False], dtype=bool)
-    """
-    a, b = promote("isclose", a, b)
-    gap = ts.maximum(a, b) - ts.minimum(a, b) if a.dtype.kind in "iu" else widened(a) - widened(b)
-    if a.dtype.kind == "i":  # the gap may have wrapped
-        gap = gap.astype(f"uint{8 * a.itemsize}")
-    close = ((abs(gap) <= atol + rtol * abs(widened(b))) & ts.isfinite(b)) | (a == b)
-    return close | (ts.isnan(a) & ts.isnan(b)) if equal_nan else close
-
-
-def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
-    """Whether `isclose` holds everywhere. The answer is a lazy array, which `if` and `assert` read.
-
-    >>> bool(ts.allclose([1.0, 2.0], [1.0, 2.000001]))
-    True
-    """
-    return ts.all(isclose(a, b, rtol, atol, equal_nan))
-
-
-def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> Array:
-    """Whether shapes and values are the same. The answer is a lazy array, which `if` and `assert` read.
-
-    >>> bool(ts.array_equal([1, 2], [1.0, 2.0]))
-    True
-    """
-    a, b = as_array(a, "array_equal"), as_array(b, "array_equal")
-    if a.shape != b.shape:
-        return ts.asarray(False)
-    return ts.all((a == b) | (ts.isnan(a) & ts.isnan(b)) if equal_nan else a == b)
+    return cast(ts.where(ts.isnan(x), nan, ts.where(x == math.inf, high, ts.where(x == -math.inf, low, x))), x.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions import complexes
+from twinshade.functions import complex_maths
 from twinshade.functions.pointwise import ANY, NUMBERS, Function, elementwise
 from twinshade.functions.promotion import cast, promote
 from twinshade.gradients import gradient
@@ -80,7 +80,7 @@ _multiply = elementwise(
     lambda g, y, a, b: g * a,
     takes=NUMBERS,
     on_bool=operator.and_,
-    on_complex=complexes.multiply,
+    on_complex=complex_maths.multiply,
 )
 
 
@@ -94,7 +94,7 @@ def multiply(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 _divide = elementwise(
-    "divide", scalar.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b, on_complex=complexes.divide
+    "divide", scalar.divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b, on_complex=complex_maths.divide
 )
 
 
@@ -186,7 +186,7 @@ def positive(x: ArrayLike, /) -> Array:
     return as_array(x, "positive").copy()
 
 
-_abs = elementwise("abs", operator.abs, lambda g, y, x: g * sign(x), takes=ANY, on_complex=complexes.absolute)
+_abs = elementwise("abs", operator.abs, lambda g, y, x: g * sign(x), takes=ANY, on_complex=complex_maths.absolute)
 
 
 def abs(x: ArrayLike, /) -> Array:
@@ -198,7 +198,7 @@ def abs(x: ArrayLike, /) -> Array:
     return _abs(x)
 
 
-_sign = elementwise("sign", scalar.sign, takes=NUMBERS, on_complex=complexes.sign)
+_sign = elementwise("sign", scalar.sign, takes=NUMBERS, on_complex=complex_maths.sign)
 
 
 def sign(x: ArrayLike, /) -> Array:
@@ -268,7 +268,7 @@ def reciprocal(x: ArrayLike, /) -> Array:
     return _reciprocal(x)
 
 
-_sqrt = elementwise("sqrt", maths.sqrt, lambda g, y, x: g / (2 * y), on_complex=complexes.sqrt)
+_sqrt = elementwise("sqrt", maths.sqrt, lambda g, y, x: g / (2 * y), on_complex=complex_maths.sqrt)
 
 
 def sqrt(x: ArrayLike, /) -> Array:
@@ -316,7 +316,7 @@ _pow = elementwise(
     lambda g, y, a, b: g * y * ts.log(ts.where(a == 0, 1, a)),
     takes=NUMBERS,
     on_bool=_as_int8(operator.pow),
-    on_complex=complexes.power,
+    on_complex=complex_maths.power,
 )
 _MOST_MULTIPLIED = 16  # a larger exponent is a uniform, so that a loop over exponents compiles few programs
 
@@ -336,7 +336,9 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         return sqrt(base) if x2 > 0 else rsqrt(base)
     if not (-_MOST_MULTIPLIED <= x2 <= _MOST_MULTIPLIED and x2 == int(x2)):
         return _pow(base, exponent)
-    return complexes.whole_power(base, int(x2)) if base.dtype is COMPLEX64 else apply(ops.whole_power, base, int(x2))
+    return (
+        complex_maths.whole_power(base, int(x2)) if base.dtype is COMPLEX64 else apply(ops.whole_power, base, int(x2))
+    )
 
 
 @gradient(ops.whole_power)
