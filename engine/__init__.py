@@ -64,10 +64,12 @@ from twinshade.functions.aliases import (
     ndarray,
     number,
     power,
+    printoptions,
     promote_types,
     radians,
     right_shift,
     rint,
+    set_printoptions,
     signedinteger,
     true_divide,
     unsignedinteger,
@@ -95,6 +97,7 @@ from twinshade.functions.arithmetic import (
     subtract,
 )
 from twinshade.functions.bounding import ceil, clip, floor, fmax, fmin, maximum, minimum, round, trunc
+from twinshade.functions.brackets import c_, mgrid, ogrid, r_
 from twinshade.functions.comparisons import (
     allclose,
     array_equal,
@@ -128,9 +131,22 @@ from twinshade.functions.creation import (
     zeros,
     zeros_like,
 )
-from twinshade.functions.diagonals import diag, diagonal, eye, identity, trace, tri, tril, triu
+from twinshade.functions.diagonals import (
+    diag,
+    diag_indices,
+    diagonal,
+    eye,
+    fill_diagonal,
+    identity,
+    trace,
+    tri,
+    tril,
+    tril_indices,
+    triu,
+    triu_indices,
+)
 from twinshade.functions.gathering import gather_nd, take, take_along_axis
-from twinshade.functions.histograms import bincount, histogram
+from twinshade.functions.histograms import bincount, digitize, histogram, histogram2d
 from twinshade.functions.inspection import (
     __array_api_version__,
     __array_namespace_info__,
@@ -175,15 +191,27 @@ from twinshade.functions.logic import (
     logical_not,
     logical_or,
     logical_xor,
+    select,
     where,
 )
-from twinshade.functions.missing_values import nan_to_num, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from twinshade.functions.missing_values import (
+    nan_to_num,
+    nanmax,
+    nanmean,
+    nanmedian,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
 from twinshade.functions.padding import pad
-from twinshade.functions.positions import delete, indices, ix_
+from twinshade.functions.polynomials import polyfit, polyval, vander
+from twinshade.functions.positions import delete, indices, insert, ix_, ravel_multi_index, unravel_index
 from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
 from twinshade.functions.rearranging import flip, fliplr, flipud, repeat, roll, rot90, tile
-from twinshade.functions.samples import convolve, gradient, interp
+from twinshade.functions.samples import convolve, correlate, gradient, interp, trapezoid
 from twinshade.functions.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from twinshade.functions.scattering import (
     put_along_axis,
@@ -197,8 +225,11 @@ from twinshade.functions.scattering import (
 from twinshade.functions.sets import (
     argwhere,
     flatnonzero,
+    intersect1d,
     isin,
     nonzero,
+    setdiff1d,
+    union1d,
     unique,
     unique_all,
     unique_counts,
@@ -222,7 +253,7 @@ from twinshade.functions.shaping import (
     swapaxes,
     transpose,
 )
-from twinshade.functions.sorting import argsort, lexsort, searchsorted, sort, top_k
+from twinshade.functions.sorting import argpartition, argsort, lexsort, partition, searchsorted, sort, top_k
 from twinshade.functions.statistics import (
     all,
     any,
@@ -241,6 +272,7 @@ from twinshade.functions.statistics import (
 )
 from twinshade.functions.subscripts import einsum
 from twinshade.functions.summaries import average, corrcoef, cov, median, percentile, ptp, quantile
+from twinshade.functions.tapers import blackman, hamming, hanning
 from twinshade.functions.transcendental import (
     acos,
     acosh,
@@ -348,6 +380,7 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "argpartition",
     "argsort",
     "argwhere",
     "around",
@@ -375,11 +408,13 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "blackman",
     "bool",
     "bool_",
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "c_",
     "can_cast",
     "cbrt",
     "ceil",
@@ -400,6 +435,7 @@ __all__ = [
     "copy",
     "copysign",
     "corrcoef",
+    "correlate",
     "cos",
     "cosh",
     "count_nonzero",
@@ -416,8 +452,10 @@ __all__ = [
     "delete",
     "devices",
     "diag",
+    "diag_indices",
     "diagonal",
     "diff",
+    "digitize",
     "distributed",
     "divide",
     "divmod",
@@ -440,6 +478,7 @@ __all__ = [
     "eye",
     "fabs",
     "fft",
+    "fill_diagonal",
     "finfo",
     "flatnonzero",
     "flip",
@@ -462,7 +501,10 @@ __all__ = [
     "gradient",
     "greater",
     "greater_equal",
+    "hamming",
+    "hanning",
     "histogram",
+    "histogram2d",
     "hsplit",
     "hstack",
     "hypot",
@@ -474,6 +516,7 @@ __all__ = [
     "inexact",
     "inf",
     "inner",
+    "insert",
     "int8",
     "int16",
     "int32",
@@ -481,6 +524,7 @@ __all__ = [
     "integer",
     "interop",
     "interp",
+    "intersect1d",
     "intp",
     "invert",
     "isclose",
@@ -523,6 +567,7 @@ __all__ = [
     "median",
     "memory",
     "meshgrid",
+    "mgrid",
     "min",
     "minimum",
     "mod",
@@ -534,6 +579,7 @@ __all__ = [
     "nanargmin",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
     "nanprod",
     "nanstd",
@@ -548,6 +594,7 @@ __all__ = [
     "nonzero",
     "not_equal",
     "number",
+    "ogrid",
     "ones",
     "ones_like",
     "op",
@@ -555,22 +602,28 @@ __all__ = [
     "outer",
     "pad",
     "parity",
+    "partition",
     "percentile",
     "permute_dims",
     "pi",
+    "polyfit",
+    "polyval",
     "positive",
     "pow",
     "power",
+    "printoptions",
     "prod",
     "profile",
     "promote_types",
     "ptp",
     "put_along_axis",
     "quantile",
+    "r_",
     "rad2deg",
     "radians",
     "random",
     "ravel",
+    "ravel_multi_index",
     "real",
     "reciprocal",
     "register_op",
@@ -592,7 +645,10 @@ __all__ = [
     "segment_min",
     "segment_prod",
     "segment_sum",
+    "select",
     "set_backend",
+    "set_printoptions",
+    "setdiff1d",
     "shape",
     "sign",
     "signbit",
@@ -623,24 +679,30 @@ __all__ = [
     "top_k",
     "trace",
     "transpose",
+    "trapezoid",
     "tri",
     "tril",
+    "tril_indices",
     "triu",
+    "triu_indices",
     "true_divide",
     "trunc",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "union1d",
     "unique",
     "unique_all",
     "unique_counts",
     "unique_inverse",
     "unique_values",
+    "unravel_index",
     "unsignedinteger",
     "unstack",
     "use_backend",
     "value_and_grad",
+    "vander",
     "var",
     "vdot",
     "vecdot",

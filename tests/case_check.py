@@ -5,7 +5,7 @@ import pytest
 from twinshade.testing.cases import family_cases
 
 # These take a software driver minutes to compile, so conformance runs them on the GPU backends.
-SLOW_FAMILIES = ("fourier", "linalg")
+SLOW_FAMILIES = ("fourier", "linalg", "shorthands")
 
 
 def cases_of(families):

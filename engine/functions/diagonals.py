@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.creation import dtype_or_default
 from twinshade.functions.promotion import cast
-from twinshade.functions.shaping import moveaxis
+from twinshade.functions.scattering import as_values, check_assignable
+from twinshade.functions.shaping import moveaxis, ravel, stretch
 from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.placement import Device, placed
@@ -15,7 +18,20 @@ from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import creation as ops
 from twinshade.shared.ops import views
 
-__all__ = ["diag", "diagonal", "eye", "identity", "trace", "tri", "tril", "triu"]
+__all__ = [
+    "diag",
+    "diag_indices",
+    "diagonal",
+    "eye",
+    "fill_diagonal",
+    "identity",
+    "trace",
+    "tri",
+    "tril",
+    "tril_indices",
+    "triu",
+    "triu_indices",
+]
 
 
 def _diagonal_number(op: str, k: int, rows: int, columns: int) -> int:
@@ -126,3 +142,55 @@ def trace(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtyp
     5
     """
     return ts.sum(diagonal(as_array(a, "trace"), offset, axis1, axis2), axis=-1, dtype=dtype)
+
+
+def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
+    """Assign one value, or one for each place, to the main diagonal of a matrix. There is no `wrap`.
+
+    >>> x = ts.ones((2, 2), dtype=int)
+    >>> ts.fill_diagonal(x, 0)
+    >>> x.tolist()
+    [[0, 1], [1, 0]]
+    """
+    op = "fill_diagonal"
+    check_assignable(op, x)
+    if x.ndim != 2:
+        raise ShapeError(f"{op}: needs a matrix, not shape {x.shape}; assign to x[ts.diag_indices(n, ndim)]")
+    line = stretch(op, ravel(as_values(op, values, x)), (min(x.shape),))
+    x[...] = ts.where(eye(*x.shape, dtype=bool), apply(views.diagonal_matrix, line, 0, *x.shape), x)
+
+
+def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    """The key that selects the main diagonal of an array with `ndim` axes of size `n`.
+
+    >>> [i.tolist() for i in ts.diag_indices(2)]
+    [[0, 1], [0, 1]]
+    """
+    op = "diag_indices"
+    line = ts.arange(shapes.integer(op, "n", n, least=0))
+    return tuple(line.copy() for _ in range(shapes.integer(op, "ndim", ndim, least=0)))
+
+
+def _triangle_indices(op: str, n: int, k: int, m: int | None, upper: bool) -> tuple[Array, Array]:
+    """They follow from the shape, so the host finds them, and a traced function may ask."""
+    rows, columns = shapes.as_shape(op, (n, n if m is None else m))
+    i, j = (np.triu_indices if upper else np.tril_indices)(rows, _diagonal_number(op, k, rows, columns), columns)
+    return as_array(i, op), as_array(j, op)
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
+    """The rows and the columns of the places that `tril` keeps in a matrix of `n` by `m`.
+
+    >>> [i.tolist() for i in ts.tril_indices(2)]
+    [[0, 1, 1], [0, 0, 1]]
+    """
+    return _triangle_indices("tril_indices", n, k, m, upper=False)
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
+    """The rows and the columns of the places that `triu` keeps in a matrix of `n` by `m`.
+
+    >>> [i.tolist() for i in ts.triu_indices(3, 1)]
+    [[0, 0, 1], [1, 2, 2]]
+    """
+    return _triangle_indices("triu_indices", n, k, m, upper=True)

@@ -10,18 +10,33 @@ from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError, ShapeError
 
-__all__ = ["bincount", "histogram"]
+__all__ = ["bincount", "digitize", "histogram", "histogram2d"]
 
 
-def _even_edges(x: Array, count: int, limits: Any) -> Array:
+def _even_edges(op: str, x: Array, count: int, limits: Any) -> Array:
     if limits is None:
         low, high = (ts.min(x), ts.max(x)) if x.size else (0, 1)
-    elif as_array(limits, "histogram").shape == (2,) and limits[0] <= limits[1]:
+    elif as_array(limits, op).shape == (2,) and limits[0] <= limits[1]:
         low, high = limits
     else:
-        raise ArgumentError(f"histogram: range is {limits}; give (low, high), with low at most high")
+        raise ArgumentError(f"{op}: range is {limits}; give (low, high), with low at most high")
     margin = ts.where(low == high, 0.5, 0.0)
     return ts.linspace(low - margin, high + margin, count + 1)
+
+
+def _binned(op: str, values: ArrayLike, bins: ArrayLike, limits: Any) -> tuple[Array, Array]:
+    """The bin of each value, or -1 if it has none, and the edges."""
+    x, edges = ts.ravel(promote(op, values, inexact=True)[0]), as_array(bins, op)
+    if not edges.ndim:
+        edges = _even_edges(op, x, shapes.integer(op, "bins", bins, least=1), limits)
+    if edges.ndim != 1 or edges.size < 2:
+        raise ShapeError(f"{op}: bins has shape {edges.shape}; give a number, or a vector of at least 2 edges")
+    passed = ts.searchsorted(edges, x, side="right")
+    return ts.where(x == edges[-1], edges.size - 1, passed % edges.size) - 1, edges  # the last bin is closed
+
+
+def _totals(places: Array, weights: ArrayLike, count: int) -> Array:
+    return bincount(places, None if weights is None else ts.ravel(weights), length=count)
 
 
 def histogram(
@@ -34,16 +49,50 @@ def histogram(
     >>> ts.histogram([0, 1, 1, 4], bins=2)[0].tolist()
     [3, 1]
     """
-    op = "histogram"
-    x, edges = ts.ravel(promote(op, a, inexact=True)[0]), as_array(bins, op)
-    if not edges.ndim:
-        edges = _even_edges(x, shapes.integer(op, "bins", bins, least=1), range)
-    if edges.ndim != 1 or edges.size < 2:
-        raise ShapeError(f"{op}: bins has shape {edges.shape}; give a number, or a vector of at least 2 edges")
-    count = edges.size - 1
-    places = ts.where(x == edges[-1], count, ts.searchsorted(edges, x, side="right")) - 1  # the last bin is closed
-    totals = ts.bincount(places, None if weights is None else ts.ravel(weights), length=count)
+    places, edges = _binned("histogram", a, bins, range)
+    totals = _totals(places, weights, edges.size - 1)
     return totals / ts.sum(totals) / ts.diff(edges) if density else totals, edges
+
+
+def histogram2d(
+    x: ArrayLike, y: ArrayLike, bins: Any = 10, range: Any = None, density: bool = False, weights: ArrayLike = None
+) -> tuple[Array, Array, Array]:
+    """As `histogram`, for points: their counts as floats, with a row for each bin of `x`, and the edges of both.
+
+    `bins` serves both coordinates, or is a pair with one for each. `range` is a pair of (low, high).
+
+    >>> ts.histogram2d([0, 0, 1], [0, 1, 1], bins=2)[0].tolist()
+    [[1.0, 1.0], [0.0, 1.0]]
+    """
+    op = "histogram2d"
+    is_pair = len(bins) == 2 if isinstance(bins, list | tuple) else ts.shape(bins)[:1] == (2,)
+    if range is not None and len(range) != 2:
+        raise ArgumentError(f"{op}: range is {range}; give (low, high) for x and for y")
+    sides = zip((x, y), bins if is_pair else (bins, bins), (None, None) if range is None else range, strict=True)
+    (rows, x_edges), (columns, y_edges) = (_binned(op, *side) for side in sides)
+    if rows.size != columns.size:
+        raise ShapeError(f"{op}: x has {rows.size} values and y has {columns.size}; give both for each point")
+    height, width = shapes.as_shape(op, (x_edges.size - 1, y_edges.size - 1))
+    places = ts.where((rows < 0) | (columns < 0), -1, rows * width + columns)
+    totals = _totals(places, weights, height * width).reshape(height, width).astype(float)
+    areas = ts.outer(ts.diff(x_edges), ts.diff(y_edges))
+    return totals / ts.sum(totals) / areas if density else totals, x_edges, y_edges
+
+
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    """The number of each value's bin, where the edges ascend or descend. With `right`, a bin has its upper edge.
+
+    Unlike NumPy's, it does not check that the edges are in order.
+
+    >>> ts.digitize([0.5, 1, 7], [0, 1, 2]).tolist()
+    [1, 2, 3]
+    """
+    edges, side = as_array(bins, "digitize"), "left" if right else "right"
+    if edges.ndim != 1 or not edges.size:
+        raise ShapeError(f"digitize: bins has shape {edges.shape}; give a vector of at least one edge")
+    descends = edges[0] > edges[-1]
+    passed = ts.searchsorted(ts.where(descends, edges[::-1], edges), x, side)
+    return ts.where(descends, edges.size - passed, passed)
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None) -> Array:

@@ -1,6 +1,7 @@
 """Logic, bits, and choosing by a condition."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
@@ -9,11 +10,10 @@ from twinshade.functions.pointwise import BITS, INTEGERS, elementwise
 from twinshade.functions.promotion import cast, promote
 from twinshade.gradients import gradient
 from twinshade.ops import apply
-from twinshade.shared import scalar
+from twinshade.shared import scalar, simplify
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.ops import elementwise as ops
-from twinshade.shared.simplify import select
 
 __all__ = [
     "bitwise_and",
@@ -26,6 +26,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "select",
     "where",
 ]
 
@@ -142,7 +143,7 @@ def logical_not(x: ArrayLike, /) -> Array:
     return _bitwise_invert(_truth("logical_not", x))
 
 
-_where = ops.pointwise("where", select, planewise=True)
+_where = ops.pointwise("where", simplify.select, planewise=True)
 gradient(_where, 1)(lambda g, y, condition, a, b: where(condition, g, 0))
 gradient(_where, 2)(lambda g, y, condition, a, b: where(condition, 0, g))
 
@@ -158,3 +159,20 @@ def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -
     if x1 is None or x2 is None:
         raise ArgumentError("where: one of the two choices is missing; give both, or neither for the indices")
     return apply(_where, _truth("where", condition), *promote("where", x1, x2))
+
+
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
+    """At each place, the choice that goes with the first condition that holds, or else `default`.
+
+    >>> ts.select([[True, False, False], [True, True, False]], [1, 2], 9).tolist()
+    [1, 2, 9]
+    """
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ArgumentError(
+            f"select: found {len(condlist)} conditions and {len(choicelist)} choices; "
+            "give at least one condition, and a choice for each"
+        )
+    *choices, chosen = promote("select", *choicelist, default)
+    for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
+        chosen = where(_truth("select", condition), choice, chosen)
+    return chosen

@@ -8,11 +8,11 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions import complexes
 from twinshade.functions.promotion import cast
-from twinshade.functions.statistics import averaged, real_dtype, squared_size, widened
-from twinshade.shared.dtypes import COMPLEX64
+from twinshade.functions.statistics import averaged, gathered, real_dtype, sorted_axes, squared_size, widened
+from twinshade.shared.dtypes import COMPLEX64, FLOAT32
 from twinshade.shared.shapes import Axes
 
-__all__ = ["nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
+__all__ = ["nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
 
 
 def _without_nan(op: str, x: ArrayLike, neutral: float) -> Array:
@@ -117,3 +117,21 @@ def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None
     limits = ts.finfo(x)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
     return cast(ts.where(ts.isnan(x), nan, ts.where(x == math.inf, high, ts.where(x == -math.inf, low, x))), x.dtype)
+
+
+def nanmedian(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The median of the values that are not NaN.
+
+    >>> ts.nanmedian([1, np.nan, 2])
+    Array(1.5, dtype=float32)
+    """
+    op = "nanmedian"
+    x = as_array(x, op)
+    if not x.size:
+        return ts.median(x, axis, keepdims=keepdims)
+    axes = sorted_axes(op, x, axis)
+    rows = ts.sort(cast(gathered(x, axes), FLOAT32), axis=0)  # NaN sorts last
+    count = _present(rows, 0, keepdims=True)
+    below, above = (ts.take_along_axis(rows, place, axis=0)[0] for place in ((count - 1) // 2, count // 2))
+    middle = cast(below / 2 + above / 2, averaged(op, x, None))
+    return ts.expand_dims(middle, axes) if keepdims else middle

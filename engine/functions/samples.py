@@ -6,9 +6,10 @@ from twinshade.functions.promotion import promote
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.ops.views import along
 from twinshade.shared.shapes import Axes
 
-__all__ = ["convolve", "gradient", "interp"]
+__all__ = ["convolve", "correlate", "gradient", "interp", "trapezoid"]
 
 
 def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, right: ArrayLike = None) -> Array:
@@ -30,16 +31,10 @@ def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, r
     return ts.where(x > xp[-1], fp[-1] if right is None else right, values)
 
 
-def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
-    """The convolution of two vectors: "full", "same" or "valid". `ts.nn.conv1d` takes batches and channels.
-
-    >>> ts.convolve([1, 2, 3], [1, -1]).tolist()
-    [1, 1, 1, -3]
-    """
-    op = "convolve"
+def _convolve(op: str, a: ArrayLike, v: ArrayLike, mode: str) -> Array:
     a, v = (ts.atleast_1d(x) for x in promote(op, a, v))
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
-        raise ShapeError(f"{op}: cannot convolve shapes {a.shape} and {v.shape}; give two vectors that are not empty")
+        raise ShapeError(f"{op}: cannot {op} shapes {a.shape} and {v.shape}; give two vectors that are not empty")
     signal, taps = (a, v) if a.size >= v.size else (v, a)
     reach = taps.size - 1
     margins = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
@@ -48,18 +43,73 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     return ts.astype(ts.sum(windows * taps[::-1], axis=1), a.dtype)
 
 
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    """The convolution of two vectors: "full", "same" or "valid". `ts.nn.conv1d` takes batches and channels.
+
+    >>> ts.convolve([1, 2, 3], [1, -1]).tolist()
+    [1, 1, 1, -3]
+    """
+    return _convolve("convolve", a, v, mode)
+
+
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    """The products of `a` with the conjugate of `v` at each shift, summed. The modes are those of `convolve`.
+
+    >>> ts.correlate([1, 2, 3], [1, -1]).tolist()
+    [-1, -1]
+    """
+    op = "correlate"
+    a, v = promote(op, a, v)
+    if a.size >= v.size:
+        return _convolve(op, a, ts.flip(ts.conj(v)), mode)
+    return ts.flip(_convolve(op, ts.flip(a), ts.conj(v), mode))  # NumPy centres "same" from the other end here
+
+
+def _gaps(op: str, coordinates: ArrayLike, f: Array, axis: int) -> Array:
+    """The distances between neighbouring samples of `f` along an axis, in a shape that broadcasts."""
+    (x,) = promote(op, coordinates, inexact=True)
+    if x.ndim not in (1, f.ndim) or x.shape[axis if x.ndim > 1 else 0] != f.shape[axis]:
+        raise ShapeError(
+            f"{op}: coordinates of shape {x.shape} do not fit axis {axis} of shape {f.shape}; give {f.shape[axis]}"
+        )
+    return ts.diff(x if x.ndim > 1 else x.reshape(along((1,) * f.ndim, axis, x.size)), axis=axis)
+
+
+def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
+    return slice_axis(x, axis, 0, -1), slice_axis(x, axis, 1)
+
+
+def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
+    """The integral along an axis by the trapezoid rule, of samples at the coordinates `x`, or else `dx` apart.
+
+    >>> ts.trapezoid([1, 2, 3], [0, 1, 3]).item()
+    6.5
+    """
+    op = "trapezoid"
+    (y,) = promote(op, y, inexact=True)
+    axis = shapes.normal_axis(op, axis, y.ndim)
+    left, right = _neighbours(y, axis)
+    return ts.sum((left + right) / 2 * (dx if x is None else _gaps(op, x, y, axis)), axis)
+
+
 def _slope(f: Array, axis: int, spacing: ArrayLike) -> Array:
     if f.shape[axis] < 2:
         raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short; give at least 2 samples")
-    steps = ts.diff(f, axis=axis)
-    central = (slice_axis(f, axis, 2) - slice_axis(f, axis, 0, -2)) / 2
-    return ts.concat([slice_axis(steps, axis, 0, 1), central, slice_axis(steps, axis, -1)], axis=axis) / spacing
+    if as_array(spacing, "gradient").ndim:
+        gaps = _gaps("gradient", spacing, f, axis)
+        chords = ts.diff(f, axis=axis) / gaps
+        (left, right), (before, after) = _neighbours(chords, axis), _neighbours(gaps, axis)
+        central = (left * after + right * before) / (before + after)  # of the parabola through three samples
+    else:
+        chords = ts.diff(f, axis=axis) / spacing
+        central = (slice_axis(f, axis, 2) - slice_axis(f, axis, 0, -2)) / 2 / spacing
+    return ts.concat([slice_axis(chords, axis, 0, 1), central, slice_axis(chords, axis, -1)], axis=axis)
 
 
 def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axes = None) -> Array | tuple[Array, ...]:
-    """The slope of evenly spaced samples along each axis, by central differences. `ts.grad` differentiates functions.
+    """The slope of samples along each axis, by central differences. `ts.grad` differentiates functions.
 
-    `spacings` are one number, or one for each axis. Unlike NumPy's, it takes no coordinates and no `edge_order`.
+    `spacings` are one number, or for each axis a number or the samples' coordinates. There is no `edge_order`.
 
     >>> ts.gradient([1, 2, 4, 7]).tolist()
     [1.0, 1.5, 2.5, 3.0]
@@ -67,8 +117,10 @@ def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axes = None) -> Array | t
     op = "gradient"
     (f,) = promote(op, f, inexact=True)
     axes = shapes.normal_axes(op, axis, f.ndim)
-    if len(spacings) not in (0, 1, len(axes)) or any(as_array(spacing, op).ndim for spacing in spacings):
-        raise ArgumentError(f"{op}: the spacing must be one number, or one number for each of {len(axes)} axes")
+    if len(spacings) not in (0, 1, len(axes)):
+        raise ArgumentError(
+            f"{op}: found {len(spacings)} spacings; give one number, or one for each of {len(axes)} axes"
+        )
     spacings = spacings if len(spacings) == len(axes) else (spacings or (1,)) * len(axes)
     slopes = tuple(_slope(f, *pair) for pair in zip(axes, spacings, strict=True))
     return slopes[0] if len(slopes) == 1 else slopes

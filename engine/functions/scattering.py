@@ -37,6 +37,11 @@ MODES = ("set", "add", "multiply", "min", "max")
 _FEW = 32  # updates; looking through these takes one launch, and sorting them at least four
 
 
+def check_assignable(op: str, x: ArrayLike) -> None:
+    if type(x) is not Array:
+        raise DTypeError(f"{op}: cannot assign to {type(x).__name__}; make it an Array with ts.asarray first")
+
+
 def as_values(op: str, values: ArrayLike, x: Array) -> Array:
     """What is to be written into `x`, in its dtype."""
     return cast(as_array(values, op, x.dtype), x.dtype)
@@ -143,8 +148,7 @@ def put_along_axis(x: Array, indices: ArrayLike, values: ArrayLike, /, axis: int
     >>> np.asarray(x).tolist()
     [0.0, 5.0, 0.0]
     """
-    if type(x) is not Array:
-        raise DTypeError(f"put_along_axis: cannot assign to {type(x).__name__}; use scatter_along_axis for a copy")
+    check_assignable("put_along_axis", x)
     x._assign(_scatter_along("put_along_axis", x, indices, values, axis, "set"))
 
 

@@ -7,15 +7,17 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
-from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ShapeError
 
 __all__ = [
     "argwhere",
     "flatnonzero",
+    "intersect1d",
     "isin",
     "nonzero",
+    "setdiff1d",
+    "union1d",
     "unique",
     "unique_all",
     "unique_counts",
@@ -72,9 +74,7 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     if not x.ndim:
         raise ShapeError("nonzero: an array of shape () has no indices; use atleast_1d first")
     found = flatnonzero(x)
-    if x.ndim == 1:
-        return (found,)
-    return tuple(found // stride % n for n, stride in zip(x.shape, shapes.strides(x.shape), strict=True))
+    return (found,) if x.ndim == 1 else ts.unravel_index(found, x.shape)
 
 
 def argwhere(x: ArrayLike, /) -> Array:
@@ -177,3 +177,32 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
         ordered = ts.sort(members, axis=None)
         found = ts.take(ordered, ts.searchsorted(ordered, x)) == x
     return ~found if invert else found
+
+
+def union1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The distinct values that are in either array, in order.
+
+    >>> ts.union1d([3, 1], [1, 2]).tolist()
+    [1, 2, 3]
+    """
+    return unique(ts.concat(promote("union1d", x1, x2), axis=None))
+
+
+def intersect1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The distinct values that are in both arrays, in order.
+
+    >>> ts.intersect1d([3, 1], [1, 2]).tolist()
+    [1]
+    """
+    x, members = promote("intersect1d", x1, x2)
+    return unique(x[isin(x, members)])
+
+
+def setdiff1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The distinct values of `x1` that are not in `x2`, in order.
+
+    >>> ts.setdiff1d([3, 1], [1, 2]).tolist()
+    [3]
+    """
+    x = as_array(x1, "setdiff1d")
+    return unique(x[isin(x, x2, invert=True)])

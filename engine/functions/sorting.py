@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.functions.gathering import gather
+from twinshade.functions.gathering import check_index, gather
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
 from twinshade.functions.slicing import slice_axis
@@ -16,7 +16,7 @@ from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import sorting as ops
 
-__all__ = ["argsort", "lexsort", "searchsorted", "sort", "top_k"]
+__all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "top_k"]
 
 _LONG = 2**15  # elements; from here on, a merge's shorter searches are worth a launch for its landmarks
 _KINDS = ("stable", "quicksort", "mergesort", "heapsort")
@@ -77,6 +77,31 @@ def sort(
     [1.0, 3.0, nan]
     """
     return gather("sort", *_sorting("sort", x, axis, kind, descending))
+
+
+def _partitioning(op: str, x: ArrayLike, kth: int | Sequence[int], axis: int | None) -> tuple[Array, Array, int]:
+    x, order, axis = _sorting(op, x, axis, None, False)
+    for k in shapes.integers(op, "kth", kth):
+        check_index(op, k, x.shape[axis])
+    return x, order, axis
+
+
+def argpartition(x: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> Array:
+    """The indices that `partition` takes its elements from.
+
+    >>> ts.argpartition([7, 1, 9, 3], 2)[:2].tolist()
+    [1, 3]
+    """
+    return _partitioning("argpartition", x, kth, axis)[1]
+
+
+def partition(x: ArrayLike, /, kth: int | Sequence[int], axis: int | None = -1) -> Array:
+    """The array with its `kth` element in its sorted place, and none greater before it. It sorts them all.
+
+    >>> ts.partition([7, 1, 9, 3], 2)[2].item()
+    7
+    """
+    return gather("partition", *_partitioning("partition", x, kth, axis))
 
 
 def lexsort(keys: Sequence[ArrayLike], /, axis: int = -1) -> Array:

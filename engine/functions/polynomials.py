@@ -1,0 +1,69 @@
+"""Polynomials, as vectors of coefficients with the highest power first."""
+
+from math import prod
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.functions.promotion import promote
+from twinshade.functions.shaping import stretch
+from twinshade.shared import shapes
+from twinshade.shared.errors import ShapeError
+
+__all__ = ["polyfit", "polyval", "vander"]
+
+
+_CUTOFF = 1e-6  # singular values below this share of the greatest are float32's rounding
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
+    """The polynomial with the coefficients `p`, at `x`.
+
+    >>> ts.polyval([1, 0, -1], [2, 3]).tolist()
+    [3, 8]
+    """
+    p, x = promote("polyval", p, x)
+    if not p.ndim:
+        raise ShapeError("polyval: p is one number; give a vector of coefficients")
+    value = ts.zeros_like(x)
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    """The matrix whose `N` columns are powers of a vector, falling to the power 0 unless `increasing`.
+
+    >>> ts.vander([2, 3], 3).tolist()
+    [[4, 2, 1], [9, 3, 1]]
+    """
+    x = as_array(x, "vander")
+    if x.ndim != 1:
+        raise ShapeError(f"vander: needs a vector, not shape {x.shape}; use ravel")
+    count = x.size if N is None else shapes.integer("vander", "N", N, least=0)
+    powers = ts.cumprod(ts.where(ts.arange(count) == 0, 1, x[:, None]), axis=1)
+    return powers if increasing else powers[:, ::-1]
+
+
+def polyfit(x: ArrayLike, y: ArrayLike, deg: int, *, w: ArrayLike = None) -> Array:
+    """The coefficients of the polynomial nearest to the points, by least squares, for each column of `y`.
+
+    `w` multiplies each point's error. Unlike NumPy's, it needs more than `deg` points, and has no `full` or `cov`.
+
+    >>> ts.polyfit([0, 1, 2], [1, 3, 5], 1).round(3).tolist()
+    [2.0, 1.0]
+    """
+    op = "polyfit"
+    x, y, w = promote(op, x, y, 1 if w is None else w, inexact=True)
+    count = shapes.integer(op, "deg", deg, least=0) + 1
+    if x.ndim != 1 or y.ndim > 2 or y.shape[:1] != x.shape or x.size < count:
+        raise ShapeError(f"{op}: x and y have shapes {x.shape} and {y.shape}; give at least {count} points, a row each")
+    # In float32 the powers of x far from 0, such as years, are too alike to tell apart. So x is brought to [-1, 1].
+    centre = ts.mean(x)
+    reach = ts.max(abs(x - centre))
+    reach = ts.where(reach == 0, 1, reach)
+    weights, columns = stretch(op, w, x.shape)[:, None], y.reshape(x.size, prod(y.shape[1:]))
+    fitted = ts.linalg.lstsq(vander((x - centre) / reach, count) * weights, columns * weights, _CUTOFF)[0]
+    p = fitted[:1]
+    for coefficient in fitted[1:]:  # Horner's rule, on polynomials in x
+        p = ts.concat([p / reach, coefficient[None]]) - ts.pad(p * (centre / reach), {0: (1, 0)})
+    return p.reshape(count, *y.shape[1:])
