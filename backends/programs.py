@@ -12,6 +12,12 @@ Program = TypeVar("Program")
 MAX_PROGRAMS = 512  # beyond those that cached plans hold
 
 
+def program_key(source: str) -> str:
+    """The source without the heading that names its ops, since different ops often come to the same code."""
+    before, _, heading_on = source.partition("// ")
+    return before + heading_on.partition("\n")[2]
+
+
 class ProgramCache(Generic[Program]):
     """With `threads`, programs compile side by side, from the moment that they are expected."""
 
@@ -22,23 +28,24 @@ class ProgramCache(Generic[Program]):
 
     def expect(self, source: str) -> None:
         """Unlike the rest, this may be called without the device's lock."""
-        if self._threads and source not in self._programs and source not in self._started:
+        if self._threads and (key := program_key(source)) not in self._programs and key not in self._started:
             with contextlib.suppress(RuntimeError):  # the interpreter is exiting, so `get` compiles it
-                self._started[source] = self._threads.submit(self._compile, source)
+                self._started[key] = self._threads.submit(self._compile, source)
 
     def get(self, sources: Sequence[str]) -> list[Program]:
+        keys = [program_key(source) for source in sources]
         try:
             for source in sources[1:]:
                 self.expect(source)
-            for source in sources:
-                if source not in self._programs:
-                    started = self._started.get(source)
-                    self._programs[source] = started.result() if started else self._compile(source)
-                self._programs.move_to_end(source)
-            return [self._programs[source] for source in sources]
+            for key, source in zip(keys, sources, strict=True):
+                if key not in self._programs:
+                    started = self._started.get(key)
+                    self._programs[key] = started.result() if started else self._compile(source)
+                self._programs.move_to_end(key)
+            return [self._programs[key] for key in keys]
         finally:
-            for source in sources:
-                if started := self._started.pop(source, None):
+            for key in keys:
+                if started := self._started.pop(key, None):
                     started.cancel()
             while len(self._programs) > MAX_PROGRAMS:
                 self._programs.popitem(last=False)

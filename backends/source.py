@@ -63,6 +63,8 @@ def arguments(dtype: DType, texts: Sequence[str]) -> str:
 class Writer(ABC):
     """Writes one program. A subclass gives its language's spelling."""
 
+    baked_strides: tuple[int, ...] = (2, 4)  # these mostly come from the packing, and are the same for every shape
+
     def __init__(self, kernel: Kernel, once: bool, hardware: bool) -> None:
         self._hardware = hardware
         self.kernel = kernel
@@ -131,7 +133,7 @@ class Writer(ABC):
 
     def number(self, value: int, role: str, partner: Expr | None = None) -> str:
         """A number that came from shapes. Equal ones share a uniform only beside the same `partner`."""
-        if role not in self._lifted or (role == "stride" and value in (2, 4)):
+        if role not in self._lifted or (role == "stride" and value in self.baked_strides):
             return self.literal(const(value))
         if partner is None:
             return self.uniforms.add(role, INT32, value)

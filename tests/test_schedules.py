@@ -8,6 +8,7 @@ import pytest
 from support import assert_close
 
 import twinshade as ts
+from twinshade.backends.programs import ProgramCache
 from twinshade.backends.webgl import capabilities as webgl
 from twinshade.backends.webgl import glsl
 from twinshade.backends.webgpu import capabilities as webgpu
@@ -148,6 +149,36 @@ def test_webgl_packs_odd_rows_as_blocks_and_reads_them_back_in(rng):
         assert_close(padded, np.pad(x, 1))
         assert_close(ts.reshape(padded, (-1,)) + 1, np.pad(x, 1).ravel() + 1)
     assert [launch.schedule for launch in profile.launches] == ["map, 2x2 texels", "map, 1x4 texels"]
+
+
+@pytest.mark.parametrize("hardware", [True, False])
+@pytest.mark.parametrize(("stride", "dtype"), [(1, np.float32), (2, np.uint8)])
+def test_webgl_gives_each_rgb_pixel_a_texel_before_a_convolution(hardware, stride, dtype, rng):
+    x, weights = rng.integers(0, 9, (2, 45, 51, 3)).astype(dtype), rng.standard_normal((3, 3, 3, 10), np.float32)
+    with pretending("webgl", hardware=hardware):
+        got, schedules = run(
+            lambda x, w: ts.nn.conv2d(x.astype(np.float32), w, strides=stride, padding="same") + 1, x, weights
+        )
+    assert schedules[0] == "pack pixels"
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (1, 2))
+    assert_close(got, np.einsum("nyxcij,ijcf->nyxf", windows[:, ::stride, ::stride], weights) + 1)
+
+
+@pytest.mark.parametrize("quads", [2**17 - 300, 2**21 - 2**17, 2**21])
+def test_webgl_reads_every_texel_on_either_side_of_the_sampler_s_limit(quads):
+    x = np.arange(quads * 4, dtype=np.int32)
+    with ts.use_backend("webgl"):
+        np.testing.assert_array_equal(run(lambda x: x + 1, x)[0], x + 1)
+
+
+def test_kernels_that_differ_only_in_their_ops_names_share_a_program():
+    plans = [
+        ts.explain(fn, np.ones((64, 96)), np.ones((96, 64)), np.ones(64), backend="webgl")
+        for fn in (lambda a, b, c: a @ b, lambda a, b, c: ts.tanh(c + a @ b))
+    ]
+    cache = ProgramCache(lambda source: object())
+    (products, merge), (same_products, other_merge) = (cache.get([x.source for x in p.launches]) for p in plans)
+    assert products is same_products and merge is not other_merge
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.float16])

@@ -15,6 +15,7 @@ class Capabilities:
     hardware: bool = True
     texture_side: int = 2048
     draw_buffers: int = 4
+    sampled_quads: int = 0  # up to this many, a texture is read through its sampler, which is exact and quicker
 
     def storage(self, dtype: DType, quads: int) -> Storage:
         """Quads wrap in rows whose length is a power of two, so an address is a mask and a shift.
@@ -26,7 +27,11 @@ class Capabilities:
         widths = ((8, 2**8), (128, 2**17), (1024, 2**21), (4096, 2**24), (side, side * side))
         for width, most in widths:
             if quads <= min(most, width * side) and width <= side:
-                return Storage(UINT8 if dtype is BOOL else dtype, width, min(bucket(ceil_div(quads, width)), side))
+                height = bucket(ceil_div(quads, width))
+                # llvmpipe compiles a program again for each mix of heights that are and are not powers of two.
+                if not self.hardware and height == power_of_two(height):
+                    height = max(height + 1, 3)
+                return Storage(UINT8 if dtype is BOOL else dtype, width, min(height, side))
         raise LimitError(
             f"{quads * 4:,} elements are more than the {side * side * 4:,} that fit this webgl device's "
             f"largest texture, {side} by {side}"

@@ -20,6 +20,9 @@ from .glsl import VERSION, VERTEX_SHADER
 from .target import WebGLTarget
 
 _MAX_FRAMEBUFFERS = 1024
+# llvmpipe samples in two thirds of the time of a texelFetch. It finds the row in float32, after three roundings,
+# which together stay under half a texel up to here. Other drivers snap coordinates to fewer bits.
+_LLVMPIPE_SAMPLED_QUADS = 2**21
 
 
 class Loaded(NamedTuple):
@@ -46,7 +49,8 @@ class WebGLDevice(Device):
             context.gc_mode = "context_gc"
             limits = context.info
             side = min(limits["GL_MAX_TEXTURE_SIZE"], *limits["GL_MAX_VIEWPORT_DIMS"], 2**14)
-            self.target = WebGLTarget(Capabilities(info.hardware, side, limits["GL_MAX_DRAW_BUFFERS"]))
+            sampled = _LLVMPIPE_SAMPLED_QUADS if "llvmpipe" in info.name else 0
+            self.target = WebGLTarget(Capabilities(info.hardware, side, limits["GL_MAX_DRAW_BUFFERS"], sampled))
             self._alignment = limits["GL_UNIFORM_BUFFER_OFFSET_ALIGNMENT"]
             has_es = context.version_code >= 430 or "GL_ARB_ES3_compatibility" in context.extensions
             self._version = VERSION if has_es else "#version 330 core"
@@ -75,6 +79,7 @@ class WebGLDevice(Device):
         code = f"{storage.dtype.kind}{storage.dtype.itemsize}"
         texture = self.context.texture((storage.width, storage.height), 4, dtype=code)
         texture.filter = (moderngl.NEAREST, moderngl.NEAREST)
+        texture.repeat_y = False
         self._check(f"allocating {storage.nbytes:,} bytes")
         return Texture(texture)
 

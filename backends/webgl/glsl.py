@@ -33,6 +33,7 @@ _HELPERS = {
   bool normal = min(e.x, min(e.y, e.z)) > 0 && max(e.x, max(e.y, e.z)) < 255;
   return intBitsToFloat(bits.z + (normal ? int(roundEven(float(rest) / float(m.y))) : 0));
 }""",
+    "texel_step": "vec2 texel_step(ivec2 size) { return 1.0 / vec2(size.x, size.x * size.y); }",
     "small_quotient": "int small_quotient(int a, int b) { return int((float(a) + 0.5) / float(b)); }",
     "small_remainder": "int small_remainder(int a, int b) { return a - b * small_quotient(a, b); }",
     "quotient": "int quotient(int a, int b) { return int(uint(a) / uint(b)); }",
@@ -50,10 +51,13 @@ class GLSL(Writer):
     def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
         # llvmpipe spends its time on fetches and on compiling, so baked numbers gain it nothing.
         super().__init__(kernel, once or not capabilities.hardware, capabilities.hardware)
+        if not capabilities.hardware:
+            self.baked_strides = ()
         self.textures = {
             number: (operand.dtype, capabilities.storage(operand.dtype, operand.layout.quads))
             for number, operand in enumerate(kernel.inputs)
         }
+        self._sampled_quads = capabilities.sampled_quads
         self._outputs: list[str] = []
         self._viewport = (1, 1)
 
@@ -80,8 +84,10 @@ class GLSL(Writer):
         with self.block("void main()"):
             width = self.uniforms.add("width", INT32, target.width)
             self.line(f"int texel = int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x);")
-            # The last row's spare fragments repeat the last texel, which keeps its range true.
-            self.line(f"texel = min(texel, {self.size(texels)} - 1);")
+            if self._hardware:  # the last row's spare fragments repeat the last texel, which keeps its range true
+                self.line(f"texel = min(texel, {self.size(texels)} - 1);")
+            else:  # llvmpipe compiles a program twice unless it may discard
+                self.line(f"if (texel >= {self.size(texels)}) discard;")
             yield self.bind(counter("texel", texels), "texel")
 
     def output(self, dtype: DType, texts: Sequence[str]) -> None:
@@ -90,7 +96,7 @@ class GLSL(Writer):
         self._outputs.append(f"layout(location = {number}) out {texel} result{number};")
         self.line(f"result{number} = {texel}({', '.join(map(bare, texts))});")
 
-    def finish(self, schedule: str, writes: Sequence[int], is_light: bool = False) -> list[Launch]:
+    def finish(self, schedule: str, writes: Sequence[int], is_light: bool = False) -> tuple[Launch, ...]:
         """The draws, each over a band of rows. One that `is_light` does little of the kernel's work."""
         reads = sorted(self.fetched | self.picked)
         inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
@@ -99,12 +105,12 @@ class GLSL(Writer):
         source = "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
         uniforms = tuple(self.uniforms.fields)
         width, height = self._viewport
-        return [
+        return tuple(
             Launch(
                 self.kernel.ops, schedule, source, (0, first, width, end - first), tuple(reads), tuple(writes), uniforms
             )
             for first, end in ([(0, height)] if is_light else pieces(self.kernel, height, LAUNCH_WORK))
-        ]
+        )
 
     def _uniform_block(self) -> list[str]:
         """llvmpipe loads a uniform again on every trip of a loop, which costs a fifth of a matrix product.
@@ -120,15 +126,21 @@ class GLSL(Writer):
 
     def _input(self, unit: int, number: int) -> list[str]:
         dtype, storage = self.textures[number]
-        mask = self.uniforms.add("mask", INT32, storage.width - 1)
-        shift = self.uniforms.add("shift", INT32, storage.width.bit_length() - 1)
-        held = dtypes.register(dtype)
-        texel = f"texelFetch(input{unit}, ivec2(at & {mask}, at >> {shift}), 0)"
-        quad = self.type_name(held, 4)
-        lines = [
-            f"uniform highp {_PREFIXES[dtype.kind]}sampler2D input{unit};",
-            f"{quad} fetch{number}(int at) {{ return {texel if held is dtype is not BOOL else f'{quad}({texel})'}; }}",
-        ]
+        held, name = dtypes.register(dtype), f"input{unit}"
+        quad, lines = self.type_name(held, 4), [f"uniform highp {_PREFIXES[dtype.kind]}sampler2D {name};"]
+        if storage.width * storage.height <= self._sampled_quads:
+            # Along x the sampler repeats, so the texel's number gives both coordinates.
+            self.helpers.add("texel_step")
+            lines.append(f"vec2 {name}_step;")
+            self.lines.insert(1, f"  {name}_step = texel_step(textureSize({name}, 0));")
+            texel = f"textureLod({name}, (float(at) + 0.5) * {name}_step, 0.0)"
+        else:
+            mask = self.uniforms.add("mask", INT32, storage.width - 1)
+            shift = self.uniforms.add("shift", INT32, storage.width.bit_length() - 1)
+            texel = f"texelFetch({name}, ivec2(at & {mask}, at >> {shift}), 0)"
+        lines.append(
+            f"{quad} fetch{number}(int at) {{ return {texel if held is dtype is not BOOL else f'{quad}({texel})'}; }}"
+        )
         if number in self.picked:
             lane = "(at & 2) == 0 ? ((at & 1) == 0 ? q.x : q.y) : ((at & 1) == 0 ? q.z : q.w)"
             lines.append(

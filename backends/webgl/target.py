@@ -7,8 +7,9 @@ from twinshade.shared.dtypes import DType
 from twinshade.shared.kernel import Kernel
 from twinshade.shared.plan import Generated, Reduction, Storage, Target
 
-from . import schedules
 from .capabilities import Capabilities
+from .contractions import contraction
+from .maps import per_texel
 
 
 @dataclass(frozen=True)
@@ -33,4 +34,4 @@ class WebGLTarget(Target):
 
 @lru_cache(maxsize=256)
 def _generate(capabilities: Capabilities, kernel: Kernel, once: bool) -> Generated:
-    return (schedules.contraction if kernel.factors else schedules.per_texel)(kernel, once, capabilities)
+    return (contraction if kernel.factors else per_texel)(kernel, once, capabilities)

@@ -28,7 +28,8 @@ def build_kernel(group: Group) -> tuple[Kernel, list[Value]]:
         slot = Slot(inputs.setdefault(source, len(inputs)), source.dtype)
         return load(slot, [source.layout.position(_number(source, at))])
 
-    value, *rest = rewrite.spread(roots, [bindings], position)[0]
+    # The folds' inputs are numbered first, so that their code is the same whatever follows them.
+    *rest, value = rewrite.spread((*roots[1:], roots[0]), [bindings], position)[0]
     remaining = iter(rest)
     folds = [fold.with_terms([next(remaining) for _ in fold.terms]) for fold in folds]
     names = (member.definition.name for member in reversed(group.members) if member.definition)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from twinshade import backends
+from twinshade.backends.programs import program_key
 from twinshade.compiler import Graph, compile_graph
 from twinshade.shared import uniforms
 from twinshade.shared.dtypes import HostArray
@@ -34,11 +35,12 @@ def tensor_record(tensor: Tensor) -> dict[str, Any]:
 
 def plan_record(capture: Capture, backend: str) -> dict[str, Any]:
     plan, capabilities = _most_portable(capture.graph, backend)
-    programs = {source: number for number, source in enumerate(dict.fromkeys(x.source for x in plan.launches))}
+    programs = {program_key(launch.source): launch.source for launch in plan.launches}
+    numbers = {key: number for number, key in enumerate(programs)}
     results = [None if number is None else plan.results[number] for number in capture.results()]
     record = {
-        "programs": list(programs),
-        "launches": [_launch_record(launch, programs[launch.source], capture) for launch in plan.launches],
+        "programs": list(programs.values()),
+        "launches": [_launch_record(x, numbers[program_key(x.source)], capture) for x in plan.launches],
         "results": [result and {"buffer": result.buffer, **result.layout._asdict()} for result in results],
     }
     if backend == "webgpu":

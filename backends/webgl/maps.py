@@ -1,0 +1,28 @@
+"""WebGL's schedule for maps and reductions. A fragment writes one texel, and fragments never cooperate."""
+
+from twinshade.shared import lanes
+from twinshade.shared.kernel import Kernel
+from twinshade.shared.layout import Layout
+from twinshade.shared.plan import Generated
+
+from .capabilities import Capabilities
+from .glsl import GLSL
+
+
+def choose_layout(kernel: Kernel) -> Layout:
+    """Where a run of four would straddle rows, and its lanes share no index: 2×2 blocks, or a row of three each."""
+    shape = kernel.shape
+    is_odd = len(shape) > 1 and shape[-1] % 4 and min(shape[-2:]) > 1
+    if is_odd and not kernel.keep_flat and not lanes.is_elementwise(kernel):
+        return Layout.rows(kernel.size, 3) if shape[-1] == 3 else Layout.blocks(shape)
+    return Layout.flat(kernel.size)
+
+
+def per_texel(kernel: Kernel, once: bool, capabilities: Capabilities, layout: Layout | None = None) -> Generated:
+    """Maps and reductions: one draw, in which each fragment computes its four lanes."""
+    program, layout = GLSL(kernel, once, capabilities), layout or choose_layout(kernel)
+    with program.main(layout.quads, capabilities.storage(kernel.dtype, layout.quads)) as texel:
+        four = lanes.serial_values(kernel, lanes.quad_lanes(kernel, layout, texel))
+        program.output(kernel.dtype, program.values(four))
+    name = "{}, {}x{} texels".format("fragment per output" if kernel.folds else "map", *layout.tile)
+    return Generated(layout, program.finish(name, [len(kernel.inputs)]))
