@@ -1,5 +1,8 @@
 """What the op cases do not cover in `ts.nn` and `ts.image`: launch counts, large shapes, edges and bad input."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -100,6 +103,37 @@ def test_resize_keeps_nan_to_its_neighbours(backend):
     assert_close(got, np.array([0, 1, 2, np.nan, np.nan]))
 
 
+def test_resize_keeps_nothing_on_the_device(gpu):
+    gc.collect()
+    before = ts.memory().live_bytes
+    np.asarray(ts.image.resize(ones(7, 9, 1), (31, 33)))
+    gc.collect()
+    assert ts.memory().live_bytes == before
+
+
+def test_resize_does_not_keep_the_matrix_of_a_long_axis():
+    tracemalloc.start()
+    try:
+        ts.image.resize(ones(5), 2**16, axes=0)
+        assert tracemalloc.get_traced_memory()[0] < 2**19
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "unchanged",
+    [
+        lambda x: ts.image.resize(x, (2, 2)),
+        lambda x: ts.nn.dropout(x, 0.5, None, training=False),
+        lambda x: ts.fft.fftn(x, axes=()),
+    ],
+)
+def test_a_result_that_equals_its_input_is_another_array(unchanged):
+    x = ts.asarray(ones(2, 2, 1))
+    once = unchanged(x)
+    assert once is not x and unchanged(once) is not once
+
+
 def test_nothing_to_suppress(backend):
     indices, scores = ts.image.non_max_suppression(ones(2, 4), [0.1, 0.2], score_threshold=0.5)
     assert (indices.shape, indices.dtype, scores.shape) == ((0,), ts.int32, (0,))
@@ -143,6 +177,22 @@ BAD = [
     ("grid_sample", ShapeError, (IMAGES, IMAGES), {}),
     ("crop_and_resize", ShapeError, (IMAGES, ones(2, 4), [0], 2), {}),
     ("non_max_suppression", ShapeError, (ones(2, 4), ones(3)), {}),
+    ("non_max_suppression", ArgumentError, (ones(2, 4), ones(2)), {"soft_nms_sigma": 1j}),
+    ("resize", ArgumentError, (IMAGES, 2, "area"), {"coordinates": "tf_crop_and_resize", "roi": (0, 0.5)}),
+    ("resize", ArgumentError, (IMAGES, [[1], [1, 2]]), {}),
+    ("crop_and_resize", LimitError, (IMAGES, ones(1, 4), [0], 10**12), {}),
+    ("conv2d", DTypeError, (IMAGES, ones(1, 1, 3, 4), 1j), {}),
+    ("conv_transpose", ArgumentError, (IMAGES, ones(2, 2, 1, 3)), {"output_shape": 5, "output_padding": 1}),
+    ("gelu", ArgumentError, (IMAGES, "erf"), {}),
+    ("elu", ArgumentError, (IMAGES, None), {}),
+    ("celu", ArgumentError, (IMAGES, "1"), {}),
+    ("selu", ArgumentError, (IMAGES,), {"scale": None}),
+    ("hard_sigmoid", ArgumentError, (IMAGES,), {"beta": 1j}),
+    ("attention", ArgumentError, (IMAGES, IMAGES, IMAGES), {"softcap": "50"}),
+    ("batch_norm", ArgumentError, (IMAGES, 0, 1), {"epsilon": None}),
+    ("layer_norm", ArgumentError, (IMAGES,), {"epsilon": "1e-5"}),
+    ("local_response_norm", ArgumentError, (IMAGES, 3), {"beta": None}),
+    ("cross_entropy", ArgumentError, (ones(2, 3), [0, 1]), {"ignore_index": (0, 1, 2)}),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 from support import assert_close
 
 import twinshade as ts
@@ -67,6 +68,27 @@ def test_small_values_beside_large_ones_keep_their_digits():
     np.testing.assert_allclose(ts.linalg.svdvals(a), [1e12, 1, 1e-12], rtol=1e-6)
     np.testing.assert_allclose(ts.linalg.vector_norm([[3e30, 4e30], [3e-30, 4e-30]], axis=1), [5e30, 5e-30], rtol=1e-6)
     np.testing.assert_allclose(ts.linalg.det(np.diag([1e30, 1e30, -1e-30, 1e-30])), -1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("order", [200, 3, 0.5, -2, -40])
+def test_norms_whose_powers_leave_float32(backend, order):
+    x = np.float32([[1.9, 1.8], [3e30, 4e30], [3e-30, 4e-30], [0, 2], [0, 0], [np.inf, 2]])
+    want = np.exp(special.logsumexp(order * np.log(x[:3].astype(float)), axis=1) / order)
+    want = [*want, *((2, 0, np.inf) if order > 0 else (0, 0, 2))]
+    np.testing.assert_allclose(ts.linalg.vector_norm(x, axis=1, ord=order), want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("order", [np.inf, 2.5])
+def test_a_norms_order_may_be_an_argument_of_jit(order):
+    x = np.float32([3, -4])
+    assert_close(ts.jit(ts.linalg.norm)(x, order), np.linalg.norm(x, order))
+
+
+@pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])
+def test_frequencies_are_made_on_the_device_named(name):
+    frequencies = getattr(ts.fft, name)(5, 0.5, device="webgl")
+    assert frequencies.device.backend == "webgl"
+    assert_close(frequencies, getattr(np.fft, name)(5, 0.5))
 
 
 def test_solve_leaves_a_small_residual_when_ill_conditioned():
@@ -155,6 +177,11 @@ def test_einsum_forms(rng):
         (lambda x: ts.linalg.svd(x[0]), ts.ShapeError, "svd: .* not a matrix"),
         (lambda x: ts.linalg.solve(x[:, :2], x[0]), ts.ShapeError, "solve: .* needs 2 rows"),
         (lambda x: ts.linalg.norm(x, 3), ts.ArgumentError, "norm: unknown ord"),
+        (lambda x: ts.linalg.norm(x[0], "fro"), ts.ArgumentError, "norm: a vector's ord"),
+        (lambda x: ts.linalg.cond(x, x), ts.ArgumentError, "cond: ord must be a number"),
+        (lambda x: ts.linalg.lstsq(x, x, "warn"), ts.ArgumentError, "lstsq: rcond"),
+        (lambda x: ts.fft.fftfreq(4, None), ts.ArgumentError, "fftfreq: d must"),
+        (lambda x: ts.fft.fftfreq(4, np.float32(0)), ts.ArgumentError, "fftfreq: the spacing"),
     ],
 )
 def test_bad_input(call, error, message):

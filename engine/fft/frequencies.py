@@ -4,6 +4,8 @@ from typing import Any
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.options import coefficient
+from twinshade.placement import placed
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.errors import ArgumentError, DTypeError
 from twinshade.shared.shapes import Axes
@@ -14,9 +16,10 @@ def _per_unit(name: str, cycles: Array, n: int, d: float, dtype: Any) -> Array:
     wanted = dtypes.FLOAT32 if dtype is None else dtypes.canonical(dtype, name)
     if wanted.kind != "f":
         raise DTypeError(f"{name}: frequencies are real floats, not {wanted}; use float32")
-    if isinstance(d, int | float) and d == 0:
+    spacing = coefficient(name, "d", d)
+    if isinstance(spacing, float) and spacing == 0:
         raise ArgumentError(f"{name}: the spacing d cannot be 0; give the time between two samples")
-    return ts.astype(ts.astype(cycles, dtypes.FLOAT32) / (n * d), wanted)
+    return ts.astype(ts.astype(cycles, dtypes.FLOAT32) / (n * spacing), wanted)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
@@ -26,8 +29,9 @@ def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None)
     [0.0, 0.25, -0.5, -0.25]
     """
     n = shapes.integer("fftfreq", "n", n, least=1)
-    k = ts.arange(n, device=device)
-    return _per_unit("fftfreq", ts.where(k < (n + 1) // 2, k, k - n), n, d, dtype)
+    with placed(device):
+        k = ts.arange(n)
+        return _per_unit("fftfreq", ts.where(k < (n + 1) // 2, k, k - n), n, d, dtype)
 
 
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
@@ -37,7 +41,8 @@ def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None
     [0.0, 0.25, 0.5]
     """
     n = shapes.integer("rfftfreq", "n", n, least=1)
-    return _per_unit("rfftfreq", ts.arange(n // 2 + 1, device=device), n, d, dtype)
+    with placed(device):
+        return _per_unit("rfftfreq", ts.arange(n // 2 + 1), n, d, dtype)
 
 
 def _roll_by_half(name: str, x: ArrayLike, axes: Axes, direction: int) -> Array:

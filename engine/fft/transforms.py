@@ -59,7 +59,7 @@ def _transform(
     for number, (axis, n) in order if half == "input" else reversed(order):
         scale = n ** (power - 1 if inverse else -power)
         x = _along(x, n, axis, inverse, scale, half if number == len(steps) - 1 else None)
-    return x if half else cast(x, COMPLEX64)
+    return x if half else cast(x, COMPLEX64).copy()
 
 
 def _lengths(name: str, x: Array, sizes: Any, axes: Axes, half: str | None) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from twinshade.shared.dtypes import HostArray
 
+_KEPT_LENGTH = 2**13  # the band of a longer axis takes megabytes, so it is made anew each time
 COORDINATES = (
     "half_pixel",
     "half_pixel_symmetric",
@@ -82,9 +83,22 @@ def _cubic(d: HostArray, a: float) -> HostArray:
     return np.where(d < 1, (d - 1) * ((a + 2) * d * d - d - 1), np.where(d < 2, a * (d - 1) * (d - 2) ** 2, 0))
 
 
-@lru_cache(maxsize=128)
-def band(stretch: Stretch) -> tuple[HostArray, HostArray]:
+class Band(NamedTuple):
     """Each row's first column, and its weights from there on. A row with none has zeros."""
+
+    starts: HostArray
+    weights: HostArray
+
+    def is_identity(self, columns: int) -> bool:
+        return np.array_equal(self.starts, np.arange(columns)) and bool((self.weights == 1).all())
+
+
+def band(stretch: Stretch) -> Band:
+    return (_band if max(stretch.length, stretch.size) <= _KEPT_LENGTH else _band.__wrapped__)(stretch)
+
+
+@lru_cache(maxsize=128)
+def _band(stretch: Stretch) -> Band:
     cells, weights = stretch.taps()
     used = np.nonzero(weights)
     values = weights[used] / weights.sum(axis=1)[used[0]]
@@ -96,4 +110,4 @@ def band(stretch: Stretch) -> tuple[HostArray, HostArray]:
     offsets = columns - starts[rows]
     table = np.zeros((count, offsets.max(initial=0) + 1))
     np.add.at(table, (rows, offsets), values)
-    return starts, table
+    return Band(starts, table)

@@ -10,10 +10,11 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
-from twinshade.nn.arguments import numbers, widened
+from twinshade.nn.arguments import widened
+from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import HostArray
-from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.errors import ShapeError
 
 _BLOCK = 128  # rows of overlaps in one read
 
@@ -64,8 +65,7 @@ def non_max_suppression(
     most = scores.size if max_output_size is None else shapes.integer(name, "max_output_size", max_output_size, 0)
     iou_threshold = numbers(name, "iou_threshold", iou_threshold)
     score_threshold = numbers(name, "score_threshold", score_threshold)
-    if numbers(name, "soft_nms_sigma", soft_nms_sigma) < 0:
-        raise ArgumentError(f"{name}: soft_nms_sigma must be at least 0, not {soft_nms_sigma}")
+    soft_nms_sigma = numbers(name, "soft_nms_sigma", soft_nms_sigma, least=0)
     given = np.asarray(scores)
     candidates = np.flatnonzero(given > score_threshold)
     live, overlaps = given[candidates], _Overlaps(boxes, candidates)

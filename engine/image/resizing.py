@@ -1,8 +1,7 @@
 """Resizing along any axes, by every pixel convention of TF.js, PyTorch and ONNX."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
 from twinshade.image.bands import COORDINATES, ROUNDINGS, Stretch, band
-from twinshade.nn.arguments import numbers, real, widened
+from twinshade.nn.arguments import real, widened
 from twinshade.ops import apply
+from twinshade.options import numbers
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, LimitError, ShapeError
 from twinshade.shared.ops import resampling as ops
 from twinshade.shared.shapes import Axes, Shape
@@ -44,7 +43,7 @@ def resize(
 
     `method` is "nearest", which keeps the dtype, "bilinear", "bicubic", or "area", which is adaptive average
     pooling. Scaled sizes round down, unless `size` is given too and rounds them up.
-    The other options are those of ONNX's Resize:
+    The other options are those of ONNX's Resize, and do not apply to "area":
 
     - `coordinates`: "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn",
       "align_corners", "asymmetric", or "tf_crop_and_resize", which reads the `roi`, a (start, end) pair of
@@ -74,18 +73,20 @@ def resize(
     is_crop = coordinates == "tf_crop_and_resize"
     if roi is not None and not is_crop:
         raise ArgumentError(f"resize: {coordinates!r} has no use for roi; pass coordinates='tf_crop_and_resize'")
-    regions = numbers("resize", "roi", (0, 1) if roi is None else roi, (len(axes), 2), _MAX_LENGTH)
-    cubic = numbers("resize", "cubic_coefficient", cubic_coefficient, most=3)
+    if roi is not None and method == "area":
+        raise ArgumentError("resize: 'area' has no use for roi; slice the images, or use another method")
+    regions = numbers("resize", "roi", (0, 1) if roi is None else roi, (len(axes), 2), -_MAX_LENGTH, _MAX_LENGTH)
+    cubic = numbers("resize", "cubic_coefficient", cubic_coefficient, least=-3, most=3)
     options = (method, coordinates, rounding, bool(antialias), cubic, bool(exclude_outside))
     stretches = {
         axis: Stretch(n, m, extent, (start, end), *options)
         for axis, n, m, extent, (start, end) in zip(axes, lengths, sizes, extents, regions, strict=True)
     }
-    y = _resample(x, {axis: stretch for axis, stretch in stretches.items() if not _is_identity(stretch)})
+    y = _resample(x, stretches)
     for axis, stretch in stretches.items() if is_crop else ():
         inside = np.abs(stretch.positions() - (stretch.length - 1) / 2) <= (stretch.length - 1) / 2 + 1e-9
         y = ts.where(inside.reshape(-1, *[1] * (y.ndim - 1 - axis)), y, as_array(fill_value, "resize", y.dtype))
-    return cast(y, dtype)
+    return cast(y, dtype).copy()
 
 
 def _axes(x: Array, axes: Axes, wanted: Any) -> Shape:
@@ -93,7 +94,7 @@ def _axes(x: Array, axes: Axes, wanted: Any) -> Shape:
         raise ArgumentError("resize: the result's size is missing; give size or scales")
     if axes is not None:
         return shapes.normal_axes("resize", axes, x.ndim)
-    count = len(wanted) if np.ndim(wanted) else 2
+    count = len(wanted) if isinstance(wanted, Sized) and getattr(wanted, "ndim", 1) != 0 else 2
     if x.ndim <= count:
         raise ShapeError(f"resize: shape {x.shape} lacks {count} spatial axes and then channels; name the axes")
     return tuple(range(x.ndim - 1 - count, x.ndim - 1))
@@ -104,7 +105,7 @@ def _sizes(lengths: Shape, size: Any, scales: Any) -> tuple[Shape, Sequence[floa
     sizes = None if size is None else shapes.integers("resize", "size", size, len(lengths), least=0)
     if sizes is not None and scales is None:
         return sizes, sizes
-    factors = numbers("resize", "scales", scales, (len(lengths),), _MAX_LENGTH)
+    factors = numbers("resize", "scales", scales, (len(lengths),), most=_MAX_LENGTH)
     if any(factor <= 0 for factor in factors):
         raise ArgumentError(f"resize: scales must be positive, not {factors}")
     extents = [n * factor for n, factor in zip(lengths, factors, strict=True)]
@@ -113,26 +114,18 @@ def _sizes(lengths: Shape, size: Any, scales: Any) -> tuple[Shape, Sequence[floa
     return sizes or tuple(map(math.floor, extents)), extents
 
 
-def _is_identity(stretch: Stretch) -> bool:
-    starts, weights = band(stretch)
-    return np.array_equal(starts, np.arange(stretch.length)) and bool((weights == 1).all())
-
-
-@lru_cache(maxsize=128)
-def _tables(stretch: Stretch, dtype: DType) -> tuple[Array, Array]:
-    starts, weights = band(stretch)
-    return as_array(starts, "resize"), as_array(weights.astype(dtype), "resize")
-
-
 def _resample(x: Array, stretches: dict[int, Stretch]) -> Array:
     """Applies the matrices, as many to a pass as is cheap, and first those that shrink the most."""
-    waiting = sorted(stretches, key=lambda axis: len(band(stretches[axis])[0]) / x.shape[axis])
+    bands = {axis: band(stretch) for axis, stretch in stretches.items()}
+    waiting = [axis for axis in bands if not bands[axis].is_identity(x.shape[axis])]
+    waiting.sort(key=lambda axis: len(bands[axis].starts) / x.shape[axis])
     while waiting:
-        taps = np.cumprod([band(stretches[axis])[1].shape[1] for axis in waiting[: ops.MAX_AXES]])
+        taps = np.cumprod([bands[axis].weights.shape[1] for axis in waiting[: ops.MAX_AXES]])
         count = max(int((taps <= _MAX_TAPS).sum()), 1)
         axes, waiting = tuple(sorted(waiting[:count])), waiting[count:]
-        chosen = tuple(stretches[axis] for axis in axes)
-        x = apply(ops.resample, x, axes, chosen, *(table for s in chosen for table in _tables(s, x.dtype)))
+        tables = (table for axis in axes for table in (bands[axis].starts, bands[axis].weights.astype(x.dtype)))
+        origin = tuple(stretches[axis] for axis in axes)
+        x = apply(ops.resample, x, axes, origin, *(as_array(table, "resize") for table in tables))
     return x
 
 

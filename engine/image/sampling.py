@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 from math import prod
 
+import numpy as np
+
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
-from twinshade.nn.arguments import (
-    fits,
-    from_channels_last,
-    integer_array,
-    real,
-    to_channels_last,
-    widened,
-)
+from twinshade.nn.arguments import fits, from_channels_last, integer_array, real, to_channels_last, widened
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32
@@ -83,6 +78,7 @@ def crop_and_resize(
     if owners.ndim != 1 or boxes.shape != (owners.size, 4):
         raise ShapeError(f"{name}: boxes {boxes.shape} and box_indices {owners.shape} do not fit; give (n, 4) and (n,)")
     height, width = shapes.integers(name, "size", size, 2, least=1)
+    shapes.check_size(name, (owners.size, height, width, images.shape[-1]))
     starts, ends = boxes[:, None, None, :2], boxes[:, None, None, 2:]
     steps = ts.where(ts.arange(2) == 0, _steps(height)[:, None, None], _steps(width)[:, None])
     fractions = starts + (ends - starts) * steps
@@ -96,7 +92,7 @@ def crop_and_resize(
 
 def _steps(count: int) -> Array:
     """Even steps from 0 to 1, or the middle if there is only one."""
-    return as_array([n / (count - 1) for n in range(count)] if count > 1 else [0.5], "crop_and_resize")
+    return as_array(np.arange(count) / (count - 1) if count > 1 else [0.5], "crop_and_resize")
 
 
 def source(

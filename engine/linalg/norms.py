@@ -1,12 +1,13 @@
 """Norms of vectors and of matrices."""
 
+from collections.abc import Callable
 from math import inf
-from numbers import Real
 from typing import Any
 
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
+from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ArgumentError, ShapeError
@@ -19,9 +20,7 @@ from .spectral import svdvals
 
 def _vector_norm(name: str, x: Array, order: Any, axes: Shape) -> Array:
     """The norm over axes, which are kept."""
-    if not isinstance(order, Real):
-        raise ArgumentError(f"{name}: ord must be a number for vectors, such as 1, 2 or ts.inf, not {order!r}")
-    sizes, order = ts.abs(promote(name, x, inexact=True)[0]), float(order)
+    sizes, order = ts.abs(promote(name, x, inexact=True)[0]), numbers(name, "a vector's ord", order)
     if order == inf:
         return largest(sizes, axes)
     if order == -inf:
@@ -29,17 +28,37 @@ def _vector_norm(name: str, x: Array, order: Any, axes: Shape) -> Array:
     if order in (0, 1):
         return ts.sum(sizes if order else sizes != 0, axis=axes, keepdims=True, dtype=sizes.dtype)
     wide = cast(sizes, FLOAT32)
-    factor = balancing_factor(wide, axes) if order > 0 else 1.0
-    scaled = wide * factor
-    total = ts.sum(scaled * scaled if order == 2 else scaled**order, axis=axes, keepdims=True)
-    is_zero = (total == 0) & (order > 0)  # the root has no finite gradient there
-    total = ts.where(is_zero, 1, total)
-    return cast(ts.where(is_zero, 0, ts.sqrt(total) if order == 2 else total ** (1 / order)) / factor, sizes.dtype)
+    return cast(_length(wide, axes) if order == 2 else _power_norm(wide, order, axes), sizes.dtype)
+
+
+def _length(sizes: Array, axes: Shape) -> Array:
+    factor = balancing_factor(sizes, axes)
+    scaled = sizes * factor
+    return _root(ts.sum(scaled * scaled, axis=axes, keepdims=True), ts.sqrt) / factor
+
+
+def _power_norm(sizes: Array, order: float, axes: Shape) -> Array:
+    """In units of the size that counts most, so that the greatest power is 1 however high the order."""
+    extreme = ts.max if order > 0 else ts.min
+    unit = extreme(ts.stop_gradient(sizes), axis=axes, keepdims=True) if sizes.size else 1.0
+    unit = ts.where(ts.isfinite(unit) & (unit > 0), unit, 1.0)
+    total = ts.sum((sizes / unit) ** order, axis=axes, keepdims=True)
+    return (_root(total, lambda x: x ** (1 / order)) if order > 0 else total ** (1 / order)) * unit
+
+
+def _root(total: Array, root: Callable[[Array], Array]) -> Array:
+    """The root, with a gradient of 0 at 0, where its own is not finite."""
+    is_zero = total == 0
+    return ts.where(is_zero, 0, root(ts.where(is_zero, 1, total)))
+
+
+def _matrix_order(name: str, order: Any) -> Any:
+    return order if isinstance(order, str) else numbers(name, "ord", order)
 
 
 def _matrix_norm(name: str, x: Array, order: Any) -> Array:
     """The norm over the last two axes, which are kept."""
-    rows, columns = (x.ndim - 2,), (x.ndim - 1,)
+    rows, columns, order = (x.ndim - 2,), (x.ndim - 1,), _matrix_order(name, order)
     if order == "fro":
         return _vector_norm(name, x, 2, rows + columns)
     if order in (1, -1, inf, -inf):
@@ -95,7 +114,8 @@ def cond(x: ArrayLike, /, p: float | str | None = None) -> Array:
     >>> float(ts.linalg.cond([[4, 0], [0, 2]]))
     2.0
     """
-    by_values = p in (None, 2, -2)
+    p = _matrix_order("cond", 2 if p is None else p)
+    by_values = p in (2, -2)
     a = as_matrices("cond", x, square=not by_values)
     if 0 in a.shape[-2:]:
         raise ShapeError(f"cond: shape {a.shape} has no condition number; give matrices with elements")

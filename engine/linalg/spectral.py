@@ -11,6 +11,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
 from twinshade.ops import apply
+from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError
@@ -257,7 +258,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Ar
     a, b = promote("lstsq", as_matrices("lstsq", a), b)
     if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != a.shape[:1]:
         raise ShapeError(f"lstsq: shapes {a.shape} and {b.shape} do not fit; give (m, n) with (m,) or (m, k)")
-    rcond = EPSILON if rcond is not None and rcond < 0 else rcond
+    rcond = EPSILON if rcond is not None and numbers("lstsq", "rcond", rcond) < 0 else rcond
     x, values = pinv(a, rcond) @ b, _svdvals(a)
     errors = a @ x - b
     residuals = ts.reshape(ts.real(ts.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))

@@ -27,7 +27,6 @@ from twinshade.nn.encodings import embedding, one_hot
 from twinshade.nn.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
-    dropout,
     huber_loss,
     l1_loss,
     mse_loss,
@@ -44,6 +43,7 @@ from twinshade.nn.normalization import (
     softmax,
 )
 from twinshade.nn.pooling import avg_pool, dilation, fold, max_pool, max_pool_indices, sum_pool, unfold
+from twinshade.nn.regularization import dropout
 
 __all__ = [
     "attention",

@@ -8,6 +8,7 @@ from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
 from twinshade.nn.arguments import real, widened
 from twinshade.ops import apply
+from twinshade.options import coefficient
 from twinshade.shared import maths, scalar, shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops.elementwise import pointwise
@@ -69,8 +70,9 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
     [-1.0, 2.0]
     """
     x, dtype = widened("elu", x)
+    slope = coefficient("elu", "alpha", alpha)
     is_positive = x > 0
-    return cast(ts.where(is_positive, x, alpha * ts.expm1(ts.where(is_positive, 0, x))), dtype)
+    return cast(ts.where(is_positive, x, slope * ts.expm1(ts.where(is_positive, 0, x))), dtype)
 
 
 def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
@@ -80,8 +82,9 @@ def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
     [-2.0, 2.0]
     """
     x, dtype = widened("celu", x)
+    width = coefficient("celu", "alpha", alpha)
     is_positive = x > 0
-    return cast(ts.where(is_positive, x, alpha * ts.expm1(ts.where(is_positive, 0, x) / alpha)), dtype)
+    return cast(ts.where(is_positive, x, width * ts.expm1(ts.where(is_positive, 0, x) / width)), dtype)
 
 
 def selu(x: ArrayLike, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805) -> Array:
@@ -91,7 +94,7 @@ def selu(x: ArrayLike, alpha: float = 1.6732632423543772, scale: float = 1.05070
     1.0507
     """
     x, dtype = widened("selu", x)
-    return cast(scale * elu(x, alpha), dtype)
+    return cast(coefficient("selu", "scale", scale) * elu(x, alpha), dtype)
 
 
 _sigmoid = pointwise("sigmoid", maths.sigmoid)
@@ -127,7 +130,8 @@ def hard_sigmoid(x: ArrayLike, alpha: float = 1 / 6, beta: float = 0.5) -> Array
     [0.0, 0.5, 1.0]
     """
     x, dtype = widened("hard_sigmoid", x)
-    return cast(_held(alpha * x + beta, 1), dtype)
+    line = coefficient("hard_sigmoid", "alpha", alpha) * x + coefficient("hard_sigmoid", "beta", beta)
+    return cast(_held(line, 1), dtype)
 
 
 def silu(x: ArrayLike) -> Array:
@@ -157,7 +161,9 @@ def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     0.8413
     """
     x, dtype = widened("gelu", x)
-    if approximate and approximate != "none":  # PyTorch's word for the exact form is truthy
+    if isinstance(approximate, str):  # PyTorch's words, both of which are truthy
+        approximate = shapes.option("gelu", "approximate", approximate, ("none", "tanh")) == "tanh"
+    if approximate:
         return cast(x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), dtype)
     return cast(x * (0.5 + 0.5 * ts.erf(x * math.sqrt(0.5))), dtype)
 

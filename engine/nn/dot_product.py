@@ -4,6 +4,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, real
+from twinshade.options import coefficient
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, FLOAT32
 from twinshade.shared.errors import DTypeError, ShapeError
@@ -40,9 +41,10 @@ def attention(
         )
     key, value = _shared_heads(key, query), _shared_heads(value, query)
     shapes.broadcast("attention", query.shape[:-2], key.shape[:-2], value.shape[:-2])
-    scores = query @ ts.matrix_transpose(key) * (max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
-    if softcap:
-        scores = ts.tanh(scores / softcap) * softcap
+    factor = max(query.shape[-1], 1) ** -0.5 if scale is None else coefficient("attention", "scale", scale)
+    scores = query @ ts.matrix_transpose(key) * factor
+    if softcap is not None and (cap := coefficient("attention", "softcap", softcap)):
+        scores = ts.tanh(scores / cap) * cap
     if mask is not None:
         scores = _masked(scores, as_array(mask, "attention"))
     if causal:

@@ -1,4 +1,4 @@
-"""Losses, and dropout. Each loss is worked out in float32, and its `reduction` is "mean", "sum" or "none"."""
+"""Losses. Each is worked out in float32, and its `reduction` is "mean", "sum" or "none"."""
 
 from numbers import Real
 
@@ -6,6 +6,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, integer_array, widened
+from twinshade.options import check_share
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32, DType
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError
@@ -27,11 +28,6 @@ def _paired(op: str, predictions: ArrayLike, targets: ArrayLike) -> tuple[Array,
     return x, t, dtype
 
 
-def _check_share(op: str, name: str, value: ArrayLike) -> None:
-    if type(value) is not Array and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-        raise ArgumentError(f"{op}: {name} must be a number from 0 to 1, not {value!r}")
-
-
 def _weighed(weights: Array, logs: Array) -> Array:
     """The product, in which a weight of 0 cancels a logarithm of -inf, as masked classes need."""
     return weights * ts.where((weights == 0) & ts.isinf(logs), 0.0, logs)
@@ -45,8 +41,9 @@ def _labelled(
     wanted = logs.shape[:axis] + logs.shape[axis + 1 :]
     if labels.shape != wanted:
         raise ShapeError(f"{op}: scores of shape {logs.shape} need labels of shape {wanted}, not {labels.shape}")
+    ignored = None if ignore_index is None else shapes.integer(op, "ignore_index", ignore_index)
     if (known := labels._node.host) is not None:
-        wrong = known[((known < 0) | (known >= classes)) & (known != ignore_index)]
+        wrong = known[((known < 0) | (known >= classes)) & (known != ignored)]
         if wrong.size:
             raise IndexingError(f"{op}: label {wrong[0]} is not one of the {classes} classes; use 0 to {classes - 1}")
     labels = cast(labels, INT32)
@@ -56,9 +53,9 @@ def _labelled(
     if type(smoothing) is Array or smoothing:
         losses = (1 - smoothing) * losses - smoothing * ts.mean(logs, axis=axis)
     losses = ts.where((labels >= 0) & (labels < classes), losses, float("nan"))
-    if ignore_index is None:
+    if ignored is None:
         return losses, None
-    counted = labels != shapes.integer(op, "ignore_index", ignore_index)
+    counted = labels != ignored
     return ts.where(counted, losses, 0.0), ts.sum(counted)
 
 
@@ -82,7 +79,7 @@ def cross_entropy(
     op = "cross_entropy"
     (x, dtype), labels = widened(op, logits), as_array(labels, op)
     axis = shapes.normal_axis(op, axis, x.ndim)
-    _check_share(op, "label_smoothing", label_smoothing)
+    check_share(op, "label_smoothing", label_smoothing)
     logs = ts.nn.log_softmax(x, axis)
     if labels.shape != x.shape:
         losses, count = _labelled(op, logs, labels, axis, ignore_index, label_smoothing)
@@ -154,19 +151,3 @@ def huber_loss(predictions: ArrayLike, targets: ArrayLike, *, delta: float = 1.0
     error = x - t
     clipped = ts.clip(error, -delta, delta)
     return _reduced("huber_loss", clipped * (error - clipped / 2), reduction, dtype)
-
-
-def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True) -> Array:
-    """Zero each element with probability `rate`, and scale the rest so that the expected value stays.
-
-    The same `key` from `ts.random` drops the same elements on every backend. Unless `training`, it returns `x`.
-
-    >>> sorted(set(ts.nn.dropout(ts.ones(100), 0.5, ts.random.key(0)).tolist()))
-    [0.0, 2.0]
-    """
-    x, dtype = widened("dropout", x)
-    _check_share("dropout", "rate", rate)
-    if training:
-        scale = 1 / ts.where(rate < 1, 1 - rate, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
-        x = ts.where(ts.random.uniform(key, x.shape) >= rate, x * scale, 0.0)
-    return cast(x, dtype)

@@ -7,6 +7,7 @@ from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, per_channel, widened
 from twinshade.nn.pooling import sum_pool
+from twinshade.options import coefficient
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ShapeError
@@ -66,7 +67,8 @@ def batch_norm(
         return cast(per_channel("batch_norm", name, value, x.shape, axis), FLOAT32)
 
     # The slope and the shift involve no pixel, so jit computes them once.
-    slope = (1 if scale is None else vector("scale", scale)) / ts.sqrt(vector("variance", variance) + epsilon)
+    deviation = ts.sqrt(vector("variance", variance) + coefficient("batch_norm", "epsilon", epsilon))
+    slope = (1 if scale is None else vector("scale", scale)) / deviation
     shift = (0 if offset is None else vector("offset", offset)) - vector("mean", mean) * slope
     return cast(x * slope + shift, dtype)
 
@@ -88,7 +90,7 @@ def layer_norm(
     """
     x, dtype = widened("layer_norm", x)
     axes = shapes.normal_axes("layer_norm", axis, x.ndim)
-    return cast(_affine("layer_norm", _standardized(x, axes, epsilon), scale, offset, axes), dtype)
+    return cast(_affine("layer_norm", _standardized("layer_norm", x, axes, epsilon), scale, offset, axes), dtype)
 
 
 def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, *, epsilon: float = 1e-5, axis: Axes = -1) -> Array:
@@ -99,7 +101,7 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, *, epsilon: float = 1
     """
     x, dtype = widened("rms_norm", x)
     axes = shapes.normal_axes("rms_norm", axis, x.ndim)
-    return cast(_affine("rms_norm", _over_root_mean_square(x, axes, epsilon), scale, None, axes), dtype)
+    return cast(_affine("rms_norm", _over_root_mean_square("rms_norm", x, axes, epsilon), scale, None, axes), dtype)
 
 
 def group_norm(
@@ -151,7 +153,8 @@ def local_response_norm(
     axis, size = shapes.normal_axis(name, axis, x.ndim), shapes.integer(name, "size", size, least=1)
     rows = ts.reshape(x, (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
     energy = ts.reshape(sum_pool(rows * rows, size, strides=1, padding="same"), x.shape)
-    return cast(x * (bias + alpha / size * energy) ** -beta, dtype)
+    base = coefficient(name, "bias", bias) + coefficient(name, "alpha", alpha) / size * energy
+    return cast(x * base ** -coefficient(name, "beta", beta), dtype)
 
 
 def _by_groups(
@@ -172,16 +175,16 @@ def _by_groups(
     if channels % groups:
         raise ShapeError(f"{op}: {channels} channels do not split into {groups} groups; use a divisor")
     grouped = ts.reshape(x, (*x.shape[:axis], groups, channels // groups, *x.shape[axis + 1 :]))
-    y = _standardized(grouped, tuple(a for a in range(1, grouped.ndim) if a != axis), epsilon)
+    y = _standardized(op, grouped, tuple(a for a in range(1, grouped.ndim) if a != axis), epsilon)
     return cast(_affine(op, ts.reshape(y, x.shape), scale, offset, (axis,)), dtype)
 
 
-def _over_root_mean_square(x: Array, axes: Shape, epsilon: float) -> Array:
-    return x / ts.sqrt(ts.mean(x * x, axis=axes, keepdims=True) + epsilon)
+def _over_root_mean_square(op: str, x: Array, axes: Shape, epsilon: float) -> Array:
+    return x / ts.sqrt(ts.mean(x * x, axis=axes, keepdims=True) + coefficient(op, "epsilon", epsilon))
 
 
-def _standardized(x: Array, axes: Shape, epsilon: float) -> Array:
-    return _over_root_mean_square(x - ts.mean(x, axis=axes, keepdims=True), axes, epsilon)
+def _standardized(op: str, x: Array, axes: Shape, epsilon: float) -> Array:
+    return _over_root_mean_square(op, x - ts.mean(x, axis=axes, keepdims=True), axes, epsilon)
 
 
 def _affine(op: str, x: Array, scale: ArrayLike | None, offset: ArrayLike | None, axes: Shape) -> Array:

@@ -6,15 +6,8 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
-from twinshade.nn.arguments import (
-    Padding,
-    PerAxis,
-    from_channels_last,
-    real,
-    sliding_window,
-    to_channels_last,
-    widened,
-)
+from twinshade.nn.arguments import from_channels_last, real, to_channels_last, widened
+from twinshade.nn.windows import Padding, PerAxis, sliding_window
 from twinshade.ops import apply
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.errors import ShapeError

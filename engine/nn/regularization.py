@@ -1,0 +1,23 @@
+"""Dropout."""
+
+import twinshade as ts
+from twinshade.arrays import Array, ArrayLike
+from twinshade.functions.promotion import cast
+from twinshade.nn.arguments import widened
+from twinshade.options import check_share
+
+
+def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True) -> Array:
+    """Zero each element with probability `rate`, and scale the rest so that the expected value stays.
+
+    The same `key` from `ts.random` drops the same elements on every backend. Unless `training`, nothing changes.
+
+    >>> sorted(set(ts.nn.dropout(ts.ones(100), 0.5, ts.random.key(0)).tolist()))
+    [0.0, 2.0]
+    """
+    x, dtype = widened("dropout", x)
+    check_share("dropout", "rate", rate)
+    if training:
+        scale = 1 / ts.where(rate < 1, 1 - rate, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
+        x = ts.where(ts.random.uniform(key, x.shape) >= rate, x * scale, 0.0)
+    return cast(x, dtype).copy()
