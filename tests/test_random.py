@@ -1,5 +1,7 @@
 """The cipher against its published answers, and the distributions against SciPy's."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -44,6 +46,23 @@ def test_distributions():
         assert float(rng.random(n, ts.float16).max()) < 1
 
 
+def test_a_generator_pickles_with_its_place_and_outlives_its_key():
+    with ts.use_backend("cpu"):
+        key = ts.random.key(3)
+        rng = ts.random.default_rng(key)
+        first, twin = float(rng.random()), pickle.loads(pickle.dumps(rng))
+        key[0] = 1
+        assert first != float(twin.random()) == float(ts.random.default_rng(rng).random())
+
+
+def test_edges():
+    with ts.use_backend("cpu"):
+        key = ts.random.key(0)
+        assert ts.random.fold_in(key, -1).tolist() == ts.random.fold_in(key, 2**32 - 1).tolist()
+        assert ts.random.choice(0, 0, p=[]).shape == (0,)
+        assert ts.random.integers(key, 2, np.int8([-128, 126]), [-127, 127], dtype=ts.int8).tolist() == [-128, 126]
+
+
 @pytest.mark.parametrize(
     ("error", "call"),
     [
@@ -51,6 +70,14 @@ def test_distributions():
         (ts.ArgumentError, lambda key: ts.random.key(-1)),
         (ts.ArgumentError, lambda key: ts.random.integers(key, 3, 5, 5)),
         (ts.RangeError, lambda key: ts.random.integers(key, 3, 257, dtype=ts.uint8)),
+        (ts.ArgumentError, lambda key: ts.random.integers(key, 2, [5, 5], [2, 9])),
+        (ts.RangeError, lambda key: ts.random.integers(key, 2, [9, 257], dtype=ts.uint8)),
+        (ts.ShapeError, lambda key: ts.random.integers(key, 2, [[1], [1, 2]])),
+        (ts.ArgumentError, lambda key: ts.random.choice(3, p=[0, 0, 0])),
+        (ts.ArgumentError, lambda key: ts.random.choice(3, p=[-1, 1, 1])),
+        (ts.ArgumentError, lambda key: ts.random.choice(2, p=[np.nan, 1])),
+        (ts.ArgumentError, lambda key: ts.random.choice(3, 2, replace=False, p=[1, 0, 0])),
+        (ts.ArgumentError, lambda key: ts.random.default_rng(np.array([1, 2]))),
         (ts.ShapeError, lambda key: ts.random.normal(key, 3, loc=np.zeros(2))),
         (ts.TraceError, lambda key: ts.jit(lambda x: x + ts.random.default_rng(key).random())(np.ones(1))),
     ],

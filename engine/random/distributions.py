@@ -1,6 +1,7 @@
 """Distributions made from random bits. Where `shape` is left out, it is that of the parameters."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,29 @@ def normal(
     return cast(loc + scale * standard, dtype)
 
 
+def _check_interval(op: str, low: Any, high: Any, dtype: DType) -> None:
+    least, greatest = dtypes.bounds(dtype)
+    if np.any(low >= high):
+        raise ArgumentError(f"{op}: there is no integer in [{low}, {high}); high must be above low")
+    if np.any(low < least) or np.any(high > greatest + 1):
+        raise RangeError(f"{op}: [{low}, {high}) does not fit {dtype}, which holds {least} to {greatest}")
+
+
+def _bounds(op: str, low: ArrayLike, high: ArrayLike, dtype: DType) -> list[Array]:
+    """The ends of an interval of integers, modulo 2³². They are checked wherever the host knows them."""
+    if not any(isinstance(bound, Array | Sequence) or getattr(bound, "ndim", 0) for bound in (low, high)):
+        low, high = shapes.integer(op, "low", low), shapes.integer(op, "high", high)
+        _check_interval(op, low, high, dtype)
+        return [as_array(bound % 2**32, op, UINT32) for bound in (low, high)]
+    low, high = as_array(low, op), as_array(high, op)
+    if low.dtype.kind not in "iu" or high.dtype.kind not in "iu":
+        raise DTypeError(f"{op}: low and high must be integers, not {low.dtype} and {high.dtype}")
+    shapes.broadcast(op, low.shape, high.shape)
+    if low._node.host is not None and high._node.host is not None:
+        _check_interval(op, low._node.host, high._node.host, dtype)
+    return [low, high]
+
+
 def integers(key: ArrayLike, shape: Any, low: ArrayLike, high: ArrayLike = None, *, dtype: Any = INT32) -> Array:
     """Integers spread evenly over [low, high), or over [0, low) if there is no `high`.
 
@@ -92,18 +116,7 @@ def integers(key: ArrayLike, shape: Any, low: ArrayLike, high: ArrayLike = None,
     """
     op, dtype = "integers", _dtype("integers", dtype, "iu", "an integer")
     low, high = (0, low) if high is None else (low, high)
-    if not any(type(bound) is Array or np.ndim(bound) for bound in (low, high)):
-        low, high = shapes.integer(op, "low", low), shapes.integer(op, "high", high)
-        least, greatest = dtypes.bounds(dtype)
-        if low >= high:
-            raise ArgumentError(f"{op}: there is no integer in [{low}, {high}); high must be above low")
-        if low < least or high > greatest + 1:
-            raise RangeError(f"{op}: [{low}, {high}) does not fit {dtype}, which holds {least} to {greatest}")
-        low, high = (as_array(bound % 2**32, op, UINT32) for bound in (low, high))
-    bounds = [as_array(bound, op) for bound in (low, high)]
-    if any(bound.dtype.kind not in "iu" for bound in bounds):
-        raise DTypeError(f"{op}: low and high must be integers, not {bounds[0].dtype} and {bounds[1].dtype}")
-    low, high = (cast(bound, UINT32) for bound in bounds)
+    low, high = (cast(bound, UINT32) for bound in _bounds(op, low, high, dtype))
     return cast(low + apply(ops.scale_bits, *words(op, key, _shape(op, shape, low, high)), high - low), dtype)
 
 

@@ -1,9 +1,11 @@
 """NumPy's stateful interface, over keys."""
 
-import itertools
 import secrets
+import threading
 from math import prod
 from typing import Any
+
+import numpy as np
 
 import twinshade as ts
 from twinshade import context
@@ -13,12 +15,14 @@ from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError, TraceError
 
+_counting = threading.Lock()  # one for all, so that a Generator holds nothing that cannot be pickled
+
 
 class Generator:
     """A source of draws with the methods of NumPy's, but other numbers. Make one with `default_rng`."""
 
     def __init__(self, key: Array) -> None:
-        self._key, self._draws = key, itertools.count()
+        self._key, self._draws = keys.as_key("Generator", key).copy(), 0
 
     def _next_key(self) -> Array:
         if context.current().tracing and not self._key._node.abstract:
@@ -26,7 +30,9 @@ class Generator:
                 "a Generator, or rand and its kin, would give the same numbers at every call of a jitted function; "
                 "pass the function a key, and draw from that"
             )
-        return keys.fold_in(self._key, next(self._draws))
+        with _counting:
+            number, self._draws = self._draws, self._draws + 1
+        return keys.fold_in(self._key, number)
 
     def random(self, size: Any = None, dtype: Any = FLOAT32) -> Array:
         """Floats in [0, 1)."""
@@ -59,10 +65,8 @@ class Generator:
         n, count = len(pool), prod(shape)
         if count > n and not (replace and n):
             raise ArgumentError(f"choice: cannot draw {count} of {n} with replace={replace}; draw fewer")
-        weights = None if p is None else ts.asarray(p, dtype=FLOAT32)
-        if weights is not None and weights.shape != (n,):
-            raise ShapeError(f"choice: p has shape {weights.shape}; give one probability for each of {n}")
-        if weights is None:
+        weights = None if p is None else _weights(p, n, needed=min(count, 1) if replace else count)
+        if weights is None or not count:
             picks = self.integers(max(n, 1), size=count) if replace else self.permutation(n)[:count]
         elif replace:
             totals = ts.cumsum(weights)
@@ -72,13 +76,30 @@ class Generator:
         return ts.take(pool, ts.reshape(picks, shape), axis=0)
 
 
+def _weights(p: ArrayLike, n: int, needed: int) -> Array:
+    """`choice`'s weights, of which `needed` must be above 0. Their values are checked if the host knows them."""
+    weights = ts.asarray(p, dtype=FLOAT32)
+    if weights.shape != (n,):
+        raise ShapeError(f"choice: p has shape {weights.shape}; give one probability for each of {n}")
+    if (known := weights._node.host) is not None:
+        if (wrong := known[~np.isfinite(known) | (known < 0)]).size:
+            raise ArgumentError(f"choice: p holds {wrong[0]}; give finite probabilities of 0 or more")
+        if (possible := np.count_nonzero(known)) < needed:
+            raise ArgumentError(f"choice: p has {possible} probabilities above 0, and this draw needs {needed}")
+    return weights
+
+
 def default_rng(seed: ArrayLike = None) -> Generator:
     """A `Generator` for an integer seed or a key, or with neither for a seed from the operating system.
+
+    A `Generator` is returned as it is.
 
     >>> rng = ts.random.default_rng(0)
     >>> rng.normal(size=(2, 3)).shape
     (2, 3)
     """
+    if isinstance(seed, Generator):
+        return seed
     if getattr(seed, "shape", ()) == (2,):
-        return Generator(as_array(seed, "default_rng"))
+        return Generator(keys.as_key("default_rng", seed))
     return Generator(keys.key(secrets.randbits(64) if seed is None else seed))

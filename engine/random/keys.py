@@ -9,7 +9,7 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.ops import apply
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import UINT32
+from twinshade.shared.dtypes import INT32, UINT32
 from twinshade.shared.errors import ArgumentError, RangeError
 from twinshade.shared.ops import random as ops
 from twinshade.shared.shapes import Shape
@@ -18,13 +18,18 @@ from twinshade.shared.shapes import Shape
 _DRAW, _SPLIT, _FOLD = range(3)
 
 
-def words(op: str, key: ArrayLike, shape: Shape, stream: int = _DRAW, first: ArrayLike = 0) -> tuple[Array, Array]:
-    """Two independent arrays of random bits. Used together, they cost no more than one."""
+def as_key(op: str, key: ArrayLike) -> Array:
     key = as_array(key, op)
     if key.shape != (2,) or key.dtype is not UINT32:
         raise ArgumentError(
             f"{op}: a key is two uint32 words, not {key.dtype} of shape {key.shape}; make one with ts.random.key(seed)"
         )
+    return key
+
+
+def words(op: str, key: ArrayLike, shape: Shape, stream: int = _DRAW, first: ArrayLike = 0) -> tuple[Array, Array]:
+    """Two independent arrays of random bits. Used together, they cost no more than one."""
+    key = as_key(op, key)
     counter = as_array(stream, op, UINT32), cast(as_array(first, op, UINT32), UINT32)
     return apply(ops.threefry, key, *counter, shape, 0), apply(ops.threefry, key, *counter, shape, 1)
 
@@ -68,7 +73,8 @@ def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     if type(data) is Array:
         _check_scalar("fold_in", "data", data)
     else:
-        data = shapes.integer("fold_in", "data", data)
+        number = shapes.integer("fold_in", "data", data)
+        data = as_array(number, "fold_in", INT32 if number < 0 else UINT32)
     return ts.stack(words("fold_in", key, (), _FOLD, data))
 
 
