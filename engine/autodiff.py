@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 import twinshade as ts
 from twinshade import context, trees
 from twinshade.arrays import Array, as_array
@@ -103,7 +105,7 @@ def _positions(op: str, numbers: Sequence[int], count: int) -> list[int]:
 
 def _value_and_grad(op: str, fn: Callable[..., Any], argnums: Any, has_aux: bool) -> Callable[..., tuple[Any, Any]]:
     check_callable(fn, op)
-    numbers = integers(op, "argnums", argnums)
+    numbers, is_one = integers(op, "argnums", argnums), np.ndim(argnums) == 0
 
     @functools.wraps(fn, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -120,7 +122,7 @@ def _value_and_grad(op: str, fn: Callable[..., Any], argnums: Any, has_aux: bool
         value, pullback, aux = _vjp(op, of_chosen, primals, has_aux)
         _check_scalar(op, value)
         gradients = pullback(1.0)
-        return (value, aux) if has_aux else value, gradients if isinstance(argnums, Sequence) else gradients[0]
+        return (value, aux) if has_aux else value, gradients[0] if is_one else gradients
 
     return differentiated
 

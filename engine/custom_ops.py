@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinshade import gradients, trees
+from twinshade import trees
 from twinshade.arrays import Array, as_array
-from twinshade.gradients import AnyRule, Rule
+from twinshade.gradients import AnyRule, OpWithRules, Rule
 from twinshade.ops import apply
 from twinshade.replay import check_callable
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError, TraceError
@@ -96,8 +96,6 @@ class CustomOp:
 
         def register(rule: AnyRule) -> AnyRule:
             self._rules[parameter] = rule
-            for signature, built in self._ops.items():
-                self._register_rules(signature, built)
             return rule
 
         return register
@@ -128,19 +126,21 @@ class CustomOp:
         return value.item() if isinstance(value, np.generic) else value
 
     def _add_op(self, signature: _Signature) -> Op:
-        built = Op(lambda *row: self._checked(signature.call(self._build, row)), self._name)
+        def build(*row: Any) -> Form:
+            return self._checked(signature.call(self._build, row))
+
+        built = OpWithRules(build, self._name, functools.partial(self._find_rule, signature))
         built.uniforms = {position: identifier(signature.parameters[position]) for position in signature.uniforms}
-        self._register_rules(signature, built)
         return self._ops.setdefault(signature, built)
 
-    def _register_rules(self, signature: _Signature, built: Op) -> None:
-        def adapted(rule: Rule, g: Array, y: Array, *row: Any) -> Array | None:
-            part = signature.call(rule, row, g, y)
+    def _find_rule(self, signature: _Signature, position: int) -> Rule | None:
+        name = signature.parameters[position]
+
+        def rule(g: Array, y: Array, *row: Any) -> Array | None:
+            part = signature.call(self._rules[name], row, g, y)
             return None if part is None else as_array(part, f"{self._name}.gradient")
 
-        for position, name in enumerate(signature.parameters):
-            if name in self._rules:
-                gradients.gradient(built, position)(functools.partial(adapted, self._rules[name]))
+        return rule if name in self._rules else None
 
     def _checked(self, form: Form) -> Form:
         if isinstance(form, Map):

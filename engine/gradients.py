@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from twinshade.arrays import Array
 from twinshade.shared.errors import TwinshadeError
+from twinshade.shared.forms import Form
 from twinshade.shared.op import Op
 
 __all__ = ["GradientError"]
@@ -18,6 +19,14 @@ rules: dict[tuple[Op, int | None], Rule] = {}
 
 class GradientError(TwinshadeError, TypeError, NotImplementedError):
     """A gradient cannot be followed: an op has no rule, or a value left the device on the way."""
+
+
+class OpWithRules(Op):
+    """An op made at run time. It finds its own rules by position, since the registry would keep it for ever."""
+
+    def __init__(self, build: Callable[..., Form], name: str, find_rule: Callable[[int], Rule | None]) -> None:
+        super().__init__(build, name)
+        self.find_rule = find_rule
 
 
 def gradient(op: Op, position: int | None = 0) -> Callable[[AnyRule], AnyRule]:
@@ -42,6 +51,8 @@ def no_gradient(*_: Any) -> None:
 
 def find_rule(op: Op, position: int) -> Rule | None:
     """The `rule(g, y, *arguments)` of one argument, if it has any."""
+    if isinstance(op, OpWithRules):
+        return op.find_rule(position)
     if (op, position) in rules:
         return rules[op, position]
     shared = rules.get((op, None))

@@ -1,6 +1,7 @@
 """The vocabulary of `ts.op`: the forms of a result, and functions of single elements.
 
-Elements also have Python's arithmetic, comparison and bit operators, `abs`, and `.astype(dtype)`.
+Elements also have Python's arithmetic, comparison and bit operators, `abs`, and `.astype(dtype)`. A shift counts
+modulo 32, as in WGSL, so `1 << 32` is 1 where the same shift of an array gives 0.
 """
 
 from collections.abc import Callable, Sequence

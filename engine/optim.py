@@ -8,14 +8,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
+
+import numpy as np
 
 import twinshade as ts
 from twinshade import context, trees
 from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.options import coefficient, numbers
 from twinshade.shared.dtypes import FLOAT32, INT32
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
+from twinshade.shared.shapes import Shape
 from twinshade.tree_paths import pair_leaves
 
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
@@ -32,7 +35,7 @@ class Optimizer(ABC):
 
     def __post_init__(self) -> None:
         if not callable(self.learning_rate) and type(self.learning_rate) is not Array:
-            self._check("learning_rate", self.learning_rate)
+            self._settle("learning_rate")
 
     @property
     @abstractmethod
@@ -61,7 +64,8 @@ class Optimizer(ABC):
             raise ArgumentError(f"{op}: the arguments are (params, grads, state), with a state from this optimiser")
         taken = as_array(state["step"], op)
         step = taken + 1
-        update = self._update(self.learning_rate(taken) if callable(self.learning_rate) else self.learning_rate, step)
+        rate = self.learning_rate(taken) if callable(self.learning_rate) else self.learning_rate
+        update = self._update(coefficient(op, "the learning rate", rate), step)
         leaves, structure = trees.flatten(params)
         others = (grads, *(state[slot] for slot in self._slots))
         columns = [[leaf for _, leaf in pair_leaves(op, params, other)] for other in others]
@@ -78,6 +82,8 @@ class Optimizer(ABC):
             if x.shape != p.shape:
                 raise ShapeError(f"{op}: a parameter of shape {p.shape} has a gradient or state of shape {x.shape}")
         new, *kept = update(*arrays)
+        if new.shape != p.shape:
+            raise ShapeError(f"{op}: the learning rate turns shape {p.shape} into {new.shape}; make it one number")
         return ts.astype(new, p.dtype), *kept
 
     def _parameter(self, p: ArrayLike) -> Array:
@@ -86,9 +92,14 @@ class Optimizer(ABC):
             raise DTypeError(f"{type(self).__name__}: parameters must be real floats, not {x.dtype}")
         return x
 
-    def _check(self, name: str, value: Any, below: float = math.inf) -> None:
-        if not isinstance(value, Real) or not 0 <= float(value) < below:
-            raise ArgumentError(f"{type(self).__name__}: {name} must be a number in [0, {below}), not {value!r}")
+    def _settle(self, name: str, shape: Shape = (), below: float = math.inf) -> None:
+        """Check a setting, and keep it as a float or a tuple of them, whatever kind of number was given."""
+        op, given = type(self).__name__, getattr(self, name)
+        value = numbers(op, name, given, shape, least=0)
+        if np.shape(given) != shape or np.max(value) >= below:
+            count = f"{shape[0]} numbers" if shape else "a number"
+            raise ArgumentError(f"{op}: {name} must be {count} in [0, {below}), not {given!r}")
+        object.__setattr__(self, name, tuple(value) if shape else value)
 
 
 @dataclass(frozen=True)
@@ -107,8 +118,8 @@ class SGD(Optimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("momentum", self.momentum)
-        self._check("weight_decay", self.weight_decay)
+        self._settle("momentum")
+        self._settle("weight_decay")
         if self.nesterov and not self.momentum:
             raise ArgumentError("SGD: nesterov=True needs a momentum above 0")
 
@@ -143,12 +154,9 @@ class Adam(Optimizer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.betas, tuple) or len(self.betas) != 2:
-            raise ArgumentError(f"{type(self).__name__}: betas must be a tuple of two numbers, not {self.betas!r}")
-        for beta in self.betas:
-            self._check("each of betas", beta, below=1)
-        self._check("eps", self.eps)
-        self._check("weight_decay", self.weight_decay)
+        self._settle("betas", (2,), below=1)
+        self._settle("eps")
+        self._settle("weight_decay")
 
     @property
     def _slots(self) -> tuple[str, ...]:

@@ -1,9 +1,18 @@
-"""Matching two nests of lists, tuples and dicts, place by place."""
+"""The places in a nest of lists, tuples and dicts: naming them, and matching them with another nest's."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from twinshade.shared.errors import ArgumentError
+
+
+def named_leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves in the order of `trees.flatten`, each with the keys and positions that lead to it."""
+    if not isinstance(tree, dict | list | tuple):
+        yield path, tree
+        return
+    for key in _keys(tree):
+        yield from named_leaves(tree[key], f"{path}.{key}" if path else str(key))
 
 
 def pair_leaves(op: str, tree: Any, other: Any, path: str = "") -> Iterator[tuple[Any, Any]]:

@@ -35,6 +35,6 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 
-def map_leaves(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
-    return unflatten(structure, map(change, leaves, *(flatten(other)[0] for other in others)))
+    return unflatten(structure, map(change, leaves))

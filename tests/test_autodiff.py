@@ -2,6 +2,8 @@
 
 import math
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import numpy as np
 import pytest
@@ -38,6 +40,16 @@ def test_one_array_in_several_roles():
     first, second = ts.grad(lambda a, b: ts.sum(a * b * b * x), (0, -1))(x, x)
     assert_close(first, X**3)
     assert_close(second, 2 * X**3)
+
+
+def test_argnums_may_be_numpys():
+    assert [float(g) for g in ts.grad(ts.multiply, np.arange(2))(2.0, 3.0)] == [3, 2]
+    assert float(ts.grad(ts.multiply, np.int64(1))(2.0, 3.0)) == 2
+
+
+def test_another_thread_takes_part_if_given_the_context():
+    with ThreadPoolExecutor(1) as pool:
+        assert_close(ts.grad(lambda x: pool.submit(copy_context().run, cubes, x).result())(X), 3 * X**2)
 
 
 def test_auxiliary_results_and_keywords():

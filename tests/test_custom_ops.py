@@ -1,7 +1,9 @@
 """Users' own ops, and the tutorial that teaches them."""
 
+import gc
 import math
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from support import ROOT, assert_close
 import twinshade as ts
 from twinshade import lang
 from twinshade.lang import Input, Map, Reduce, Uniform
+from twinshade.shared.op import define
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -145,6 +148,22 @@ def test_gradients_need_a_rule_and_then_nest(backend):
     assert float(ts.jit(ts.grad(ts.grad(cube)))(2.0, scale=0.5)) == 6
     with pytest.raises(ts.GradientError, match="cube"):
         ts.grad(lambda scale: cube(2.0, scale=scale))(1.0)
+
+
+def test_an_op_with_a_rule_is_freed():
+    double = ts.op(lambda x: Map(x.shape, x.dtype, lambda i: 2 * x[i]))
+    double.gradient("x")(lambda g, y, x: 2 * g)
+    double(X[0])
+    reference = weakref.ref(double)
+    del double
+    define.cache_clear()  # which is bounded
+    gc.collect()
+    assert reference() is None
+
+
+def test_shifts_count_modulo_32(backend):
+    shift = ts.op(lambda counts: Map(counts.shape, "int32", lambda i: (1 << counts[i]) + (64 >> counts[i])))
+    assert shift(np.array([1, 32, 33, -30])).tolist() == [34, 65, 34, 20]
 
 
 def life(board, generations):

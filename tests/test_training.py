@@ -45,6 +45,7 @@ def adam(first=0.9, coupled=0.0, decoupled=0.0):
         (ts.optim.SGD(0.1, 0.9), sgd(lambda _: 0.1, 0.9)),
         (ts.optim.SGD(0.1, 0.9, nesterov=True, weight_decay=0.2), sgd(lambda _: 0.1, 0.9, True, 0.2)),
         (ts.optim.Adam(0.3), adam()),
+        (ts.optim.Adam(np.array(0.3), betas=[0.5, 0.999]), adam(0.5)),
         (ts.optim.Adam(0.3, betas=(0.0, 0.999), weight_decay=0.2), adam(0.0, coupled=0.2)),
         (ts.optim.AdamW(0.3, weight_decay=0.2), adam(decoupled=0.2)),
     ],
@@ -61,6 +62,17 @@ def test_half_precision_parameters_keep_their_dtype_and_a_wide_state():
     assert state["square"].dtype == ts.float32
 
 
+def test_settings_may_be_arguments_of_jit():
+    @ts.jit
+    def step(w, rate, decay):
+        optimizer = ts.optim.SGD(rate, weight_decay=decay)
+        return optimizer.update(w, 0 * w, optimizer.init(w))[0]
+
+    with ts.use_backend("cpu"):
+        for decay in (0.5, 0.25):
+            assert_close(step(TARGET, 0.1, decay), TARGET * (1 - 0.1 * decay))
+
+
 ADAM, ONES = ts.optim.Adam(), np.ones(3)
 
 
@@ -71,6 +83,9 @@ ADAM, ONES = ts.optim.Adam(), np.ones(3)
         (lambda: ts.optim.Adam([ONES]), ts.ArgumentError, "learning_rate"),
         (lambda: ts.optim.SGD(nesterov=True), ts.ArgumentError, "momentum"),
         (lambda: ts.optim.Adam(betas=(0.9, 1.0)), ts.ArgumentError, "betas"),
+        (lambda: ts.optim.Adam(betas=0.9), ts.ArgumentError, "betas must be 2 numbers"),
+        (lambda: ts.optim.SGD(lambda step: None).update(1.0, 1.0, {"step": 0}), ts.ArgumentError, "learning rate"),
+        (lambda: ts.optim.SGD(lambda step: ONES).update(1.0, 1.0, {"step": 0}), ts.ShapeError, "learning rate"),
         (lambda: ADAM.init(np.arange(3)), ts.DTypeError, "floats"),
         (lambda: ADAM.update(ONES, ADAM.init(ONES), ONES), ts.ArgumentError, "params, grads, state"),
         (lambda: ADAM.update(ONES, ONES[:1], ADAM.init(ONES)), ts.ShapeError, r"\(1,\)"),

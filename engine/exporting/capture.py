@@ -6,7 +6,7 @@ computed by the plan, even one that is an input or a constant, so the runtime ha
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from twinshade.shared.dtypes import COMPLEX64, FLOAT16, FLOAT32, DType, HostArra
 from twinshade.shared.errors import ArgumentError, InputError, TraceError
 from twinshade.shared.ops import views
 from twinshade.shared.shapes import Shape
+from twinshade.tree_paths import named_leaves
 
 _NUMBERS = (Array, np.ndarray, np.generic, float, int, complex)
 
@@ -44,7 +45,7 @@ class Capture:
     def __init__(self, fn: Callable[..., Any], example_args: Any) -> None:
         self._fn, arguments = _model_call(fn, example_args) if isinstance(fn, ts.Model) else _call(fn, example_args)
         self._structure = trees.flatten(list(arguments.values()))[1]
-        self._leaves = [(name, _as_input(name, leaf)) for name, leaf in _named_leaves(arguments)]
+        self._leaves = [(name, _as_input(name, leaf)) for name, leaf in named_leaves(arguments)]
         self._returned: list[tuple[str, Array]] = []
         self._cpu = choose("cpu", None, "export")
         with ts.use_backend(self._cpu):
@@ -66,7 +67,7 @@ class Capture:
         pairs = zip(given, self._leaves, strict=True)
         leaves = (_from_crossing(x, leaf.dtype) if type(leaf) is Tensor else x for x, (_, leaf) in pairs)
         result = self._fn(*trees.unflatten(self._structure, leaves))
-        returned = [(name or "output", leaf) for name, leaf in _named_leaves(result) if leaf is not None]
+        returned = [(name or "output", leaf) for name, leaf in named_leaves(result) if leaf is not None]
         if not returned or not all(isinstance(leaf, _NUMBERS) for _, leaf in returned):
             raise ArgumentError(
                 "export: the function must return arrays or numbers, alone or in lists, tuples or dicts"
@@ -129,15 +130,6 @@ def _model_call(model: "ts.Model", example_args: Any) -> tuple[Callable[..., Any
         return dict(zip(keys, results if len(keys) > 1 else [results], strict=True))
 
     return by_name, {info.name: conform(info, value) for info, value in zip(model.inputs, values, strict=True)}
-
-
-def _named_leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """The leaves in the order of `trees.flatten`, each with the keys and positions that lead to it."""
-    if not isinstance(tree, dict | list | tuple):
-        yield path, tree
-        return
-    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-        yield from _named_leaves(item, f"{path}.{key}" if path else str(key))
 
 
 def _as_input(name: str, leaf: Any) -> Any:
