@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from twinshade.arrays import Array, as_array, compute
-from twinshade.importers.files import optional_import
+from twinshade.importers.files import check_not_placeholder, optional_import
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, ModelError, ModelNotFoundError, UnsupportedModelError
 
@@ -58,11 +58,11 @@ def _write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("xb") as file:
+            if path.exists():  # first, so that a private file's contents are never open to others
+                partial.chmod(path.stat().st_mode)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            partial.chmod(path.stat().st_mode)
         partial.replace(path)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, str(path)) from None
@@ -84,7 +84,10 @@ def save_parameters(path: str | os.PathLike[str], params: Any) -> None:
     metadata = {_VERSION_KEY: VERSION, _NESTING_KEY: json.dumps(_describe(params, (), arrays))}
     compute(arrays)
     content = library.save({name: np.asarray(x) for name, x in arrays.items()}, metadata)
-    _write_atomically(Path(os.path.realpath(path)), content)
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device, which a rename would destroy
+        Path(path).write_bytes(content)
+    else:
+        _write_atomically(Path(os.path.realpath(path)), content)
 
 
 def _decode(path: Any, name: str, tensor: dict[str, Any]) -> HostArray:
@@ -108,6 +111,8 @@ def load_parameters(path: str | os.PathLike[str]) -> Any:
     ...     ts.load_parameters(pathlib.Path(folder, "net.safetensors"))["layers"][0].shape
     (2, 3)
     """
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"load_parameters: give a file's path, not a {type(path).__name__}")
     library = optional_import("safetensors", "safetensors", "load_parameters")
     if not Path(path).is_file():
         raise ModelNotFoundError(f"load_parameters: there is no file {path}")
@@ -115,6 +120,7 @@ def load_parameters(path: str | os.PathLike[str]) -> Any:
     try:
         tensors = dict(library.deserialize(content))
     except library.SafetensorError as error:
+        check_not_placeholder(str(path), content)
         raise ModelError(f"{path} is damaged, or is not a safetensors file: {error}") from None
     # The library gives metadata only by opening the file again, when another may have replaced it.
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get(_RESERVED) or {}

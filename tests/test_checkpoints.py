@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load, load_file, save_file
 from support import assert_close
 
 import twinshade as ts
@@ -75,3 +75,24 @@ def test_files_that_cannot_be_loaded(path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ts.ModelError, match="damaged"):
         ts.load_parameters(path)
+    path.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(ts.ModelError, match="git lfs pull"):
+        ts.load_parameters(path)
+    with pytest.raises(ts.ArgumentError, match="path"):
+        ts.load_parameters(None)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        ts.save_parameters(path, np.ones(2))
+        assert path.is_fifo()
+        assert_close(load(pipe.read())["value"], np.ones(2))
+
+
+def test_a_private_file_stays_private_while_it_is_replaced(path, monkeypatch):
+    path.touch(0o600)
+    modes = []
+    monkeypatch.setattr(os, "fsync", lambda file: modes.append(os.fstat(file).st_mode))
+    ts.save_parameters(path, np.ones(2))
+    assert [mode & 0o777 for mode in (*modes, path.stat().st_mode)] == [0o600, 0o600]
