@@ -33,6 +33,12 @@ def test_parity_prints_a_table(reference, code, row, capsys, monkeypatch):
     assert printed.count(row) == 3 and ("doubling" in printed) == bool(code)
 
 
+@pytest.mark.parametrize("words", [["--precision", "float16"], ["model.onnx", "--family", "linalg"]])
+def test_parity_refuses_an_option_that_it_would_ignore(words, capsys):
+    assert main(["parity", *words]) == 2
+    assert f"{words[-2]} has no use" in capsys.readouterr().err
+
+
 def test_bench_times_a_model(tmp_path, capsys, backend):
     path, _ = dense_graph(tmp_path)
     assert main(["bench", str(path), "--trace", str(tmp_path / "trace.json")]) == 0
@@ -41,6 +47,6 @@ def test_bench_times_a_model(tmp_path, capsys, backend):
 
 
 def test_an_error_is_one_line(capsys, monkeypatch):
-    monkeypatch.setenv("TWINSHADE_BACKEND", "[bold]cuda")
+    monkeypatch.setenv("TWINSHADE_BACKEND", "[bold]:cat:")
     assert main(["doctor"]) == 2
-    assert "unknown backend '[bold]cuda'" in capsys.readouterr().err
+    assert "unknown backend '[bold]:cat:'" in capsys.readouterr().err

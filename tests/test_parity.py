@@ -81,6 +81,12 @@ def test_the_default_tolerance(got, want, ok):
     assert compare(np.asarray(got), np.asarray(want)).ok == ok
 
 
+@pytest.mark.parametrize("options", [{"rtol": "1e-3"}, {"atol": -1}, {"backends": 3}, {"backends": []}])
+def test_bad_options(options):
+    with pytest.raises(ts.TwinshadeError, match=r"^parity: "):
+        ts.parity(ts.exp, np.ones(3), **options)
+
+
 def test_a_profile_prints_and_saves_a_trace(backend, tmp_path):
     with ts.profile() as profile:
         np.asarray(ts.sum(ts.exp(np.ones((200, 20))), axis=1))

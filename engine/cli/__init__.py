@@ -2,16 +2,20 @@
 
 import argparse
 from collections.abc import Sequence
-
-from rich.console import Console
+from functools import partial
 
 import twinshade as ts
 
 from . import bench, cases, doctor, export, models
+from .terminal import literal_console
 
 
-def _parity(arguments: argparse.Namespace) -> int:
-    return cases.run_cases(arguments) if arguments.model is None else models.model_parity(arguments)
+def _parity(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
+    has_model = arguments.model is not None
+    for name in ("family",) if has_model else ("input", "shape", "pixels", "precision"):
+        if getattr(arguments, name) != parser.get_default(name):
+            raise ts.ArgumentError(f"parity: --{name} has no use {'with' if has_model else 'without'} a model")
+    return models.model_parity(arguments) if has_model else cases.run_cases(arguments)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     parity.add_argument("model", nargs="?", metavar="MODEL", help="a model's file, folder or hf:// address")
     cases.add_options(parity)
     models.add_input_options(parity)
-    parity.set_defaults(handler=_parity)
+    parity.set_defaults(handler=partial(_parity, parity))
     models.add_commands(commands)
     export.add_command(commands)
     bench.add_command(commands)
@@ -38,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.handler(arguments))
     except (ts.TwinshadeError, OSError) as error:
-        Console(stderr=True, soft_wrap=True).print(f"twinshade: {error}", style="red", markup=False, highlight=False)
+        literal_console(stderr=True).print(f"twinshade: {error}", style="red")
         return 2
     except KeyboardInterrupt:
         return 130

@@ -13,6 +13,7 @@ from twinshade import backends
 from twinshade.testing.cases import families, family_cases
 
 from .doctor import versions
+from .terminal import literal_console
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -21,13 +22,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_cases(arguments: argparse.Namespace) -> int:
-    console = Console(markup=False, highlight=False)
-    console.print(versions(), soft_wrap=True)
+    console = literal_console()
+    console.print(versions())
     names, failures = [], []
     for name in backends.NAMES:
         try:
             with ts.use_backend(name):
-                console.print(f"{ts.current_device()}, {ts.current_device().driver}", soft_wrap=True)
+                console.print(f"{ts.current_device()}, {ts.current_device().driver}")
             names.append(name)
         except ts.BackendError as error:
             failures.append(str(error))
@@ -50,6 +51,6 @@ def run_cases(arguments: argparse.Namespace) -> int:
         table.add_row(family, str(count), *(f"{passed[family, n]} ({worst[family, n]:.0e})" for n in names))
     console.print(table)
     for failure in failures:
-        console.print(failure, style="red", soft_wrap=True)
+        console.print(failure, style="red")
     console.print(f"parity: {'FAILED' if failures else 'ok'}")
     return 1 if failures else 0

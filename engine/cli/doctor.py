@@ -6,13 +6,14 @@ import warnings
 from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
-from rich.console import Console
 
 import twinshade as ts
 from twinshade import backends
 from twinshade.choice import list_devices
 from twinshade.shared.device import DeviceInfo
 from twinshade.testing.compare import compare
+
+from .terminal import literal_console
 
 
 def versions() -> str:
@@ -45,7 +46,7 @@ def self_check(info: DeviceInfo) -> str:
 
 
 def doctor(arguments: argparse.Namespace) -> int:
-    say = Console(markup=False, highlight=False, soft_wrap=True).print
+    say = literal_console().print
     say(versions())
     healthy, has_gpu = True, False
     for backend in backends.NAMES:

@@ -1,6 +1,6 @@
 """Running one function on every backend, and finding where the results part."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from twinshade import context, trees
 from twinshade.arrays import Array, compute
 from twinshade.choice import Choice, backend_name, choose
 from twinshade.ops import Record, Tape, recording
+from twinshade.options import numbers
 from twinshade.replay import call_with_arrays, check_callable, snapshot
 from twinshade.shared.device import DeviceInfo
 from twinshade.shared.dtypes import HostArray
@@ -138,7 +139,10 @@ def parity(
     True
     """
     check_callable(fn, "parity")
-    given = registry.NAMES if backends is None else [backends] if isinstance(backends, str) else backends
+    rtol = None if rtol is None else numbers("parity", "rtol", rtol, least=0)
+    atol = None if atol is None else numbers("parity", "atol", atol, least=0)
+    is_one = isinstance(backends, str) or not isinstance(backends, Iterable)
+    given = registry.NAMES if backends is None else [backends] if is_one else backends
     names = list(dict.fromkeys(backend_name(name, "parity", auto=False) for name in given))
     if not names:
         raise ArgumentError(f"parity: backends is empty; name some of {', '.join(registry.NAMES)}")
