@@ -212,6 +212,27 @@ def test_wrong_calls(target, page, folder):
         assert message in rejection(page, folder, target, statements)
 
 
+def test_a_number_must_fit_its_integer_input(page, folder):
+    ts.export(lambda x, n: x * n, [np.ones(2), np.uint8(3)], folder)
+    for number, message in {"255": "did not reject", "256": "cannot hold 256", "0.5": "cannot hold 0.5"}.items():
+        assert message in rejection(page, folder, "webgl", f"await model.run([new Float32Array(2), {number}])")
+
+
+@pytest.mark.parametrize(("target", "grid"), [("webgpu", [2**20, 1]), ("webgl", [0, 0, -1, 1])])
+def test_a_launch_that_the_device_refuses_rejects(target, grid, tab, folder):
+    tab.evaluate("delete GPUDevice.prototype.onuncapturederror")  # a browser need not send that event
+    file = small(folder) / f"{target}.json"
+    edit(file, launches=[launch | {"grid": grid} for launch in json.loads(file.read_text())["launches"]])
+    assert rejection(tab, folder, target, "await model.run([new Float32Array(6)])").startswith(f"{target}: ")
+
+
+@on_both
+def test_a_program_that_does_not_compile_rejects_with_the_reason(target, page, folder):
+    file = small(folder) / f"{target}.json"
+    edit(file, programs=[f"{source}\nmisspelt name" for source in json.loads(file.read_text())["programs"]])
+    assert "misspelt" in rejection(page, folder, target)
+
+
 @on_both
 @pytest.mark.parametrize("name", ["export.json", "{}.json", "weights.bin"])
 def test_damaged_files(name, target, page, folder):

@@ -24,7 +24,7 @@ export interface Progress {
 }
 
 export interface LoadOptions {
-  /** By default WebGPU where it works, and otherwise WebGL2. */
+  /** By default WebGPU where the browser has it and meets the plan's limits, and otherwise WebGL2. */
   backend?: Backend;
   /** The exported directory's address. By default it is the one that holds this module. */
   base?: string | URL;

@@ -60,7 +60,7 @@ export interface Device {
   launch(): void;
   /** The first quads of a buffer as they are after the work queued so far, perhaps widened to 32 bits. */
   read(buffer: number, dtype: DType, quads: number): Promise<Data>;
-  /** Resolves once the device has accepted all that it was given. */
+  /** Resolves once the device has accepted all that it was given, and rejects ever after a call has failed. */
   check(): Promise<void>;
   dispose(): void;
 }

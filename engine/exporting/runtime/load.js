@@ -75,9 +75,11 @@ const lengthOf = ({ dtype, shape }) => shape.reduce((a, b) => a * b, dtype === "
 /** @param {Tensor} tensor @param {any} given @returns {Data} */
 function conform(tensor, given) {
   const Elements = ARRAYS[tensor.dtype];
-  const data = typeof given === "number" && !tensor.shape.length ? Elements.of(given) : given;
+  const isNumber = typeof given === "number" && !tensor.shape.length;
+  const data = isNumber ? Elements.of(given) : given;
   const type = ArrayBuffer.isView(data) ? Reflect.get(data, Symbol.toStringTag) : (data?.constructor?.name ?? data);
   const input = `input "${tensor.name}" (${tensor.dtype} [${tensor.shape}])`;
+  if (isNumber && Elements !== Float32Array && data[0] !== given) throw new RangeError(`${input} cannot hold ${given}`);
   if (`${type}`.replace("Clamped", "") !== Elements.name || !ArrayBuffer.isView(data)) {
     throw new TypeError(`${input} must be of type ${Elements.name}, not ${type}`);
   }
@@ -132,9 +134,10 @@ function makeModel(backend, { inputs, outputs, operands, exampleBytes }, plan, d
       }
       if (uniforms.scalars.length) device.setUniforms(uniforms.words);
       device.launch();
-      const reads = outputs.map((tensor, n) => download(device, tensor, plan.results[n]));
-      const results = await Promise.all(reads).finally(checkOpen);
-      return results.map((data, n) => ({ data, shape: [...outputs[n].shape] }));
+      const reads = Promise.all(outputs.map((tensor, n) => download(device, tensor, plan.results[n])));
+      // A call that fails does nothing, and a read may then give zeros. If it fails too, the check knows why.
+      await Promise.all([device.check(), reads.catch(() => {})]).finally(checkOpen);
+      return (await reads).map((data, n) => ({ data, shape: [...outputs[n].shape] }));
     },
     async example() {
       const { buffer } = await fetchBytes(exampleUrl, exampleBytes);

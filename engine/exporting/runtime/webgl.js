@@ -42,6 +42,7 @@ export async function openWebGL(fetchPlan) {
   const framebuffers = {};
   /** @type {(() => void)[]} */
   let draws;
+  let failure = 0;
 
   /** @param {number[]} buffers */
   function target(buffers) {
@@ -150,8 +151,8 @@ export async function openWebGL(fetchPlan) {
     },
     async check() {
       await finished();
-      const error = gl.getError();
-      if (error) throw new Error(`webgl: ${error === gl.OUT_OF_MEMORY ? "out of memory" : `error ${error}`}`);
+      failure ||= gl.getError(); // asking clears it, and it may be an overlapping run's
+      if (failure) throw new Error(`webgl: ${failure === gl.OUT_OF_MEMORY ? "out of memory" : `error ${failure}`}`);
     },
     dispose: () => gl.getExtension("WEBGL_lose_context")?.loseContext(),
   };

@@ -1,5 +1,10 @@
 import { ARRAYS, checkLimits, padded } from "./files.js";
+
 /** @import { Device, WebGPUPlan } from "./format.js" */
+
+const LOST = "the device was lost; load the model again";
+/** @type {GPUErrorFilter[]} */
+const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
 
 /** One compute pass for a whole run. @param {() => Promise<WebGPUPlan>} fetchPlan @returns {Promise<Device>} */
 export async function openWebGPU(fetchPlan) {
@@ -10,13 +15,26 @@ export async function openWebGPU(fetchPlan) {
   const device = await adapter.requestDevice({ requiredLimits: plan.limits });
   const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   let failure = "";
-  device.lost.then(({ message }) => (failure = `the device was lost; load the model again (${message})`));
-  device.onuncapturederror = ({ error }) => (failure ||= error.message);
+  device.lost.then(({ message }) => (failure = `${LOST} (${message})`));
+  openScopes();
   const buffers = plan.buffers.map((size) => device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST }));
   /** @type {GPUBuffer} */
   let uniformBuffer;
   /** @type {{ pipeline: GPUComputePipeline, group: GPUBindGroup, grid: number[] }[]} */
   let dispatches;
+
+  function openScopes() {
+    for (const filter of ERROR_FILTERS) device.pushErrorScope(filter);
+  }
+
+  /** Rejects if any call so far has failed. An "uncapturederror" event may come late, or never. */
+  async function check() {
+    const popped = ERROR_FILTERS.map(() => device.popErrorScope().catch(() => null));
+    openScopes();
+    // Out of memory goes first, since it makes every later use of the buffer invalid.
+    for (const error of await Promise.all(popped.reverse())) failure ||= error?.message ?? "";
+    if (failure) throw new Error(`webgpu: ${failure}`);
+  }
 
   /** @param {string} code */
   async function compile(code) {
@@ -32,14 +50,11 @@ export async function openWebGPU(fetchPlan) {
         layout: device.createPipelineLayout({ bindGroupLayouts: [layout] }),
         compute: { module, entryPoint: "main" },
       })
-      .catch((error) => {
-        throw new Error(`webgpu: ${failure || error.message}`);
+      .catch(async (error) => {
+        await check(); // the module's own error names the line
+        throw new Error(`webgpu: ${error.message}`);
       });
     return { layout, pipeline };
-  }
-
-  function throwFailure() {
-    if (failure) throw new Error(`webgpu: ${failure}`);
   }
 
   return {
@@ -76,13 +91,14 @@ export async function openWebGPU(fetchPlan) {
       const encoder = device.createCommandEncoder();
       encoder.copyBufferToBuffer(buffers[buffer], 0, staging, 0, size);
       device.queue.submit([encoder.finish()]);
-      await staging.mapAsync(GPUMapMode.READ).catch(() => (failure ||= "the device was lost; load the model again"));
-      throwFailure();
+      await staging.mapAsync(GPUMapMode.READ).catch((cause) => {
+        throw new Error(`webgpu: ${LOST}`, { cause });
+      });
       const data = new ARRAYS[dtype](staging.getMappedRange().slice(0));
       staging.destroy();
       return data;
     },
-    check: () => device.queue.onSubmittedWorkDone().finally(throwFailure),
+    check,
     dispose: () => device.destroy(),
   };
 }
