@@ -3,31 +3,40 @@
 import hashlib
 import os
 import pickle
+import re
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from twinshade.arrays import Array
 from twinshade.importers.inputs import read_input
 from twinshade.importers.model import Model
 from twinshade.replay import trace_call
-from twinshade.shared.errors import ArgumentError, MissingPackageError, ShapeError
+from twinshade.shared.dtypes import HostArray
+from twinshade.shared.errors import ArgumentError, MissingPackageError, ShapeError, TraceError
 
 __all__ = ["map_model"]
 
 Reader = Callable[[str], Any]
 
+_KEPT_MODELS = 4  # Dask interleaves the tasks of chained models, which must not push each other out
+_ADDRESS = re.compile(r"[A-Za-z][\w+.:-]+://")  # such as s3://
+
 _loading = threading.Lock()
-_loaded: dict[str, Model] = {}  # this process's one copy
+_loaded: OrderedDict[str, Model] = OrderedDict()  # this process's one copy of each, by digest
 
 
 def _model(digest: str, pickled: bytes) -> Model:
     with _loading:
         if digest not in _loaded:
-            _loaded.clear()
             _loaded[digest] = pickle.loads(pickled)
+            if len(_loaded) > _KEPT_MODELS:
+                _loaded.popitem(last=False)
+        _loaded.move_to_end(digest)
         return _loaded[digest]
 
 
@@ -44,6 +53,7 @@ def map_model(model: Model, items: Any, *, read: Reader | None = None) -> Any:
     For an array, each chunk of its first axis is a batch, and the result is a lazy Dask array. For files, the
     result is a list in their order. A model with several outputs gives tuples. Workers read `.npy` files, `.npz`
     files and pictures (as 0 to 1), unless `read(path)` is given to make the input, or a dict of inputs.
+    Paths are made absolute here; an address such as `s3://bucket/a.jpg` reaches `read` as it is.
 
     >>> logits = ts.distributed.map_model(ts.load("model.onnx"), ["a.jpg", "b.jpg"])  # doctest: +SKIP
     """
@@ -54,18 +64,28 @@ def map_model(model: Model, items: Any, *, read: Reader | None = None) -> Any:
         raise MissingPackageError('map_model needs Dask; install it with: pip install "twinshade[dask]"') from error
     if not isinstance(model, Model):
         raise ArgumentError(f"map_model: model must come from ts.load, not be a {type(model).__name__}")
+    if not model.inputs:
+        raise ArgumentError("map_model: the model has no input to give the items to; call model.run({}) instead")
+    is_array = isinstance(items, dask.array.Array)
+    if read is not None and (is_array or not callable(read)):
+        raise ArgumentError("map_model: read must be a function, and applies only to a list of paths")
     pickled = pickle.dumps(model)
     digest = hashlib.sha256(pickled).hexdigest()
     # A task rather than scattered data, so that the scheduler can send it again when a worker dies.
     shared = dask.delayed(bytes)(pickled, dask_key_name=f"twinshade-model-{digest}")
     run = dask.delayed(_run)
-    if isinstance(items, dask.array.Array):
+    if is_array:
         return _one_or_all(_map_chunks(model, items, lambda chunk: run(digest, shared, None, chunk)))
-    paths: list[Any] = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [None]
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise ArgumentError(f"map_model: items must be a Dask array or a list of paths, not {items!r:.80}")
-    results = dask.compute(*(run(digest, shared, read, os.path.abspath(path)) for path in paths))
+    results = dask.compute(*(run(digest, shared, read, path) for path in _paths(items)))
     return [_one_or_all(result) for result in results]
+
+
+def _paths(items: Any) -> list[str]:
+    """Paths that mean the same in a worker, whose working directory may be another."""
+    given: list[Any] = list(items) if isinstance(items, Iterable) and not isinstance(items, str | bytes) else [None]
+    if not all(isinstance(path, str | os.PathLike) for path in given):
+        raise ArgumentError(f"map_model: items must be a Dask array or a list of paths, not {items!r:.80}")
+    return [path if _ADDRESS.match(path) else os.path.abspath(path) for path in map(os.fsdecode, given)]
 
 
 def _one_or_all(outputs: Any) -> Any:
@@ -78,13 +98,28 @@ def _map_chunks(model: Model, items: Any, run: Callable[[Any], Any]) -> list[Any
     if not items.ndim or np.isnan(items.shape).any():
         raise ShapeError(f"map_model: the array needs a first axis and known sizes, not {items.shape}")
     items = items.rechunk(dict.fromkeys(range(1, items.ndim), -1))
-    # Tracing gives the outputs' shapes and dtypes, and opens no device here.
-    traces = {n: trace_call(model, [np.zeros((n, *items.shape[1:]), items.dtype)]) for n in set(items.chunks[0])}
-    parts: list[list[Any]] = [[] for _ in model.outputs]
-    for rows, chunk in zip(items.chunks[0], items.to_delayed().ravel(), strict=True):
-        outputs, traced = run(chunk), traces[rows].result({})
-        for number, (info, x) in enumerate(zip(model.outputs, traced if len(parts) > 1 else [traced], strict=True)):
-            if not x.ndim:
-                raise ShapeError(f"map_model: output {info.name!r} has no batch axis along which to join chunks")
-            parts[number].append(dask.array.from_delayed(outputs[number], x.shape, info.dtype or x.dtype))
-    return [dask.array.concatenate(own) for own in parts]
+    traced = {n: _traced_outputs(model, np.zeros((n, *items.shape[1:]), items.dtype)) for n in set(items.chunks[0])}
+    results = [run(chunk) for chunk in items.to_delayed().ravel()]
+    joined = []
+    for number, info in enumerate(model.outputs):
+        outputs = [traced[rows][number] for rows in items.chunks[0]]
+        if any(type(x) is not Array or not x.ndim or x.shape[1:] != outputs[0].shape[1:] for x in outputs):
+            raise ShapeError(f"map_model: output {info.name!r} has no first axis along which its chunks would join")
+        parts = [
+            dask.array.from_delayed(result[number], x.shape, info.dtype or x.dtype)
+            for result, x in zip(results, outputs, strict=True)
+        ]
+        joined.append(dask.array.concatenate(parts))
+    return joined
+
+
+def _traced_outputs(model: Model, batch: HostArray) -> list[Any]:
+    """Stand-ins with the outputs' shapes and dtypes, which Dask needs beforehand. Tracing opens no device."""
+    try:
+        outputs = trace_call(model, [batch]).result({})
+    except TraceError as error:
+        raise TraceError(
+            "map_model: a Dask array needs its shape beforehand, but this model's shapes or branches depend on the "
+            "data; map it over a list of files"
+        ) from error
+    return list(outputs) if len(model.outputs) > 1 else [outputs]

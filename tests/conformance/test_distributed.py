@@ -1,8 +1,10 @@
-"""A model over a local Dask cluster of two processes, one of which is killed on the way."""
+"""A model over a local Dask cluster of two processes, one of which is killed on the way, and in this process."""
 
 import os
+import pickle
 import signal
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from support import assert_close
 
 import twinshade as ts
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("dask.distributed")
 da = pytest.importorskip("dask.array")
 
@@ -28,6 +31,19 @@ def model(tmp_path):
     loaded = ts.load(tmp_path / "model.onnx")
     (tmp_path / "model.onnx").unlink()  # workers must not need the file
     return loaded
+
+
+@pytest.fixture
+def here():
+    with dask.config.set(scheduler="synchronous"), ts.use_backend("cpu"):
+        yield
+
+
+def one_node(folder, kind, inputs=("x",), **attributes):
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names] for names in (inputs, "y")]
+    graph = helper.make_graph([helper.make_node(kind, inputs, ["y"], **attributes)], "g", *ends)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), folder / f"{kind}.onnx")
+    return ts.load(folder / f"{kind}.onnx")
 
 
 @pytest.fixture(params=["webgpu", "webgl"])
@@ -83,6 +99,40 @@ def test_every_item_comes_back_once_and_in_order(model, client, tmp_path, rng):
     assert (1, [client.backend]) in held and all(own in ((1, [client.backend]), (0, [])) for own in held)
 
 
-def test_bad_items_are_named(model):
-    with pytest.raises(ts.ArgumentError, match="Dask array or a list of paths"):
-        ts.distributed.map_model(model, np.ones((2, 6)))
+def test_chained_models_are_each_loaded_once(here, tmp_path, monkeypatch, rng):
+    loads = []
+    monkeypatch.setattr(
+        ts.distributed,
+        "pickle",
+        SimpleNamespace(dumps=pickle.dumps, loads=lambda content: loads.append(1) or pickle.loads(content)),
+    )
+    x = rng.standard_normal((11, 3), np.float32)
+    y = da.from_array(x, 2)
+    for kind in ("Exp", "Neg"):
+        y = ts.distributed.map_model(one_node(tmp_path, kind), y)
+    assert_close(y.compute(), -np.exp(x))
+    assert len(loads) == 2
+
+
+def test_a_reader_gets_absolute_paths_and_untouched_addresses(model, here, tmp_path, monkeypatch):
+    seen = set()
+    monkeypatch.chdir(tmp_path)
+    ts.distributed.map_model(
+        model, ["a.npy", "store://b/../c.npy"], read=lambda path: seen.add(path) or np.ones((1, 6))
+    )
+    assert seen == {str(tmp_path / "a.npy"), "store://b/../c.npy"}
+
+
+def test_mistakes_are_named(model, here, tmp_path):
+    x = da.ones((5, 6), chunks=3)
+    for error, words, chosen, items, read in [
+        (ts.ArgumentError, "Dask array or a list of paths", model, np.ones((2, 6)), None),
+        (ts.ArgumentError, "only to a list of paths", model, x, np.load),
+        (ts.ArgumentError, "must be a function", model, ["a.npy"], "npy"),
+        (ts.ArgumentError, "no input", one_node(tmp_path, "Constant", (), value_float=1.0), ["a.npy"], None),
+        (ts.ShapeError, "no first axis", one_node(tmp_path, "Transpose"), x, None),
+        (ts.ShapeError, "no first axis", one_node(tmp_path, "ReduceMax", keepdims=0), x, None),
+        (ts.TraceError, "list of files", one_node(tmp_path, "NonZero"), x, None),
+    ]:
+        with pytest.raises(error, match=words):
+            ts.distributed.map_model(chosen, items, read=read)
