@@ -29,9 +29,9 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
 
 # A loop that is cut at its assignments repeats a few plans; cut anywhere, it makes one for each op in its body.
-# On lavapipe, 300 Euler steps took 3.8 s uncut, 1.0 s when cut at a depth of 64, and 0.6 s at 24.
+# On lavapipe, 300 Euler steps took 3.8 s without this, 1.0 s with a depth of 64, and 0.6 s with 24.
 _MAX_ASSIGNED_DEPTH = 24
-_SMALL = 2**20  # elements; for a larger array, fusing saves more than compiling costs
+_SMALL = 2**20  # elements; a larger array may be a broadcast that fusion would never store
 
 
 def _forward(name: str) -> Callable[..., Array]:

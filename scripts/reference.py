@@ -27,12 +27,13 @@ def public(namespace: ModuleType = ts, prefix: str = "ts.") -> Iterator[tuple[st
 
 
 def is_ours(member: Any) -> bool:
-    return callable(member) and getattr(member, "__module__", "").startswith("twinshade")
+    return getattr(member, "__module__", "").startswith("twinshade")
 
 
 def parameters(member: Any) -> str:
     """The signature without annotations, or "" for what is not called with arguments of its own."""
-    if not is_ours(member) or (inspect.isclass(member) and (issubclass(member, BaseException) or member in _MADE)):
+    is_made = inspect.isclass(member) and (issubclass(member, BaseException) or member in _MADE)
+    if is_made or not (callable(member) and is_ours(member)):
         return ""
     signature = inspect.signature(member)
     bare = [p.replace(annotation=p.empty, default=_shown(p.default)) for p in signature.parameters.values()]
@@ -82,7 +83,7 @@ def page() -> str:
             title = f"Functions: {module[2].replace('_', ' ')}"
         elif inspect.isclass(member) and issubclass(member, BaseException):
             title = "Errors"
-        home = f"{name.rpartition('.')[0]}.{member.__name__}"
+        home = f"{name.rpartition('.')[0]}.{getattr(member, '__name__', '')}"
         if home != name and first_names.setdefault(home, dict(public()).get(home)) is member:
             sections[title].append(f"### `{name}`\n\nAnother name for `{home}`.")
         else:

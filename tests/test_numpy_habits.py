@@ -63,6 +63,7 @@ def test_seeded_functions_repeat_only_when_seeded_again():
         (lambda: ts.insert([1, 2], 3, 0), "from -2 to 2"),
         (lambda: ts.unravel_index(6, (2, 3)), "out of range"),
         (lambda: ts.fill_diagonal(np.eye(2), 0), "ts.asarray"),
+        (lambda: ts.histogram([1], "auto"), "histogram_bin_edges"),
         (lambda: ts.mgrid[1:], "no end"),
         (lambda: ts.polyfit([1, 2], [1, 2], 2), "at least 3"),
         (lambda: ts.partition([1, 2], 2), "out of range"),

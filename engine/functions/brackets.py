@@ -19,7 +19,7 @@ def _line(op: str, span: slice) -> Array:
     if span.stop is None:
         raise ArgumentError(f"{op}: {span} has no end; write start:stop:step, or start:stop:50j for 50 values")
     if isinstance(span.step, complex | np.complexfloating):
-        return ts.linspace(start, span.stop, int(abs(span.step)))
+        return ts.linspace(start, span.stop, int(abs(complex(span.step))))
     return ts.arange(start, span.stop, span.step)
 
 

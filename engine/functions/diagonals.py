@@ -156,8 +156,9 @@ def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
     check_assignable(op, x)
     if x.ndim != 2:
         raise ShapeError(f"{op}: needs a matrix, not shape {x.shape}; assign to x[ts.diag_indices(n, ndim)]")
-    line = stretch(op, ravel(as_values(op, values, x)), (min(x.shape),))
-    x[...] = ts.where(eye(*x.shape, dtype=bool), apply(views.diagonal_matrix, line, 0, *x.shape), x)
+    rows, columns = x.shape
+    line = stretch(op, ravel(as_values(op, values, x)), (min(rows, columns),))
+    x[...] = ts.where(eye(rows, columns, dtype=bool), apply(views.diagonal_matrix, line, 0, rows, columns), x)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:

@@ -26,6 +26,8 @@ def _even_edges(op: str, x: Array, count: int, limits: Any) -> Array:
 
 def _binned(op: str, values: ArrayLike, bins: ArrayLike, limits: Any) -> tuple[Array, Array]:
     """The bin of each value, or -1 if it has none, and the edges."""
+    if isinstance(bins, str):
+        raise ArgumentError(f"{op}: bins cannot be {bins!r}; give a number, or edges from numpy.histogram_bin_edges")
     x, edges = ts.ravel(promote(op, values, inexact=True)[0]), as_array(bins, op)
     if not edges.ndim:
         edges = _even_edges(op, x, shapes.integer(op, "bins", bins, least=1), limits)
