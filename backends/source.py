@@ -75,7 +75,7 @@ class Writer(ABC):
         self.picked: set[int] = set()  # inputs read an element at a time
         self._lifted = lifted_roles(kernel, once)
         self._scopes: list[dict[Expr, str]] = [{}]
-        self._numbers: dict[tuple[int, Expr], str] = {}
+        self._numbers: dict[tuple[float, Expr], str] = {}
         self._counts: Counter[str] = Counter()
 
     @abstractmethod
@@ -131,15 +131,23 @@ class Writer(ABC):
         """A count that is always a uniform."""
         return self.uniforms.add("size", INT32, count)
 
-    def number(self, value: int, role: str, partner: Expr | None = None) -> str:
+    def number(self, value: float, role: str, partner: Expr | None = None) -> str:
         """A number that came from shapes. Equal ones share a uniform only beside the same `partner`."""
+        dtype = FLOAT32 if isinstance(value, float) else INT32
         if role not in self._lifted or (role == "stride" and value in self.baked_strides):
-            return self.literal(const(value))
+            return self.literal(const(value, dtype))
         if partner is None:
-            return self.uniforms.add(role, INT32, value)
+            return self.uniforms.add(role, dtype, value)
         if (value, partner) not in self._numbers:
-            self._numbers[value, partner] = self.uniforms.add(role, INT32, value)
+            self._numbers[value, partner] = self.uniforms.add(role, dtype, value)
         return self._numbers[value, partner]
+
+    def _beside(self, x: Expr, value: float, role: str) -> str:
+        """A number in `x`. Beside data, as in a gather, it may or may not be a size; equal ones share a uniform."""
+        if not x.data:
+            return self.number(value, role)
+        own = const(value, FLOAT32 if isinstance(value, float) else INT32)
+        return self.number(value, role, own) if abs(value) > 1 else self.literal(own)
 
     def literal(self, x: Expr) -> str:
         if x.dtype is BOOL:
@@ -231,10 +239,12 @@ class Writer(ABC):
         test = x.args[0] if kind == "not" else x
         if test.kind == "lt" and test.args[0].dtype is not FLOAT32 and (test is x or self._known(test) is None):
             left, right = test.args
-            is_bound = right.kind == "const" and right.dtype is INT32 and not left.data
-            bound = self.number(right.value, "shape") if is_bound else texts[right]
+            is_bound = right.kind == "const" and right.dtype is INT32
+            bound = self._beside(left, right.value, "shape") if is_bound else texts[right]
             return f"({texts[left]} {'<' if test is x else '>='} {bound})"
         args = [texts[arg] if arg in texts else str(self._known(arg)) for arg in x.args]
+        if self._ends_in_size(x):
+            args[1] = self._beside(x, x.args[1].value, "shape")
         if kind in ("load", "fetch"):
             (self.fetched if kind == "fetch" else self.picked).add(x.value.number)
             return f"{'fetch' if kind == 'fetch' else 'pick'}{x.value.number}({bare(args[0])})"
@@ -249,6 +259,14 @@ class Writer(ABC):
         if kind in ("quotient", "remainder"):
             return self._divide(x, args[0])
         return self.special(x, args) or self._common(x, args)
+
+    def _ends_in_size(self, x: Expr) -> bool:
+        """Whether the second operand may be an index's last value, or the count that a mean divides by."""
+        if x.kind not in ("min", "max", "div", "rounded_div") or x.args[1].kind != "const" or not x.args[1].value:
+            return False
+        if x.kind in ("min", "max"):
+            return x.dtype is INT32
+        return x.dtype is FLOAT32 and bool(self.kernel.folds) and x.args[1].value % 1 == 0
 
     def _common(self, x: Expr, args: Sequence[str]) -> str:
         if x.kind in _OPERATORS:
@@ -267,10 +285,10 @@ class Writer(ABC):
         coefficients, constant = x.value
         text = ""
         for term, arg, c in zip(x.args, args, coefficients, strict=True):
-            scale = self.literal(const(abs(c))) if x.data or abs(c) == 1 else self.number(abs(c), "stride", term)
-            text += (" - " if c < 0 else " + ") + (arg if abs(c) == 1 else f"{arg} * {scale}")
-        if constant and "offset" in self._lifted and not x.data:
-            text += f" + {self.number(constant, 'offset')}"
+            scale = "" if abs(c) == 1 else f" * {self.number(abs(c), 'stride', term)}"
+            text += (" - " if c < 0 else " + ") + arg + scale
+        if constant and "offset" in self._lifted:
+            text += f" + {self._beside(x, constant, 'offset')}"
         elif constant:
             text += f" {'-' if constant < 0 else '+'} {self.literal(const(abs(constant)))}"
         return f"({'-' if text[1] == '-' else ''}{text[3:]})"

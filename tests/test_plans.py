@@ -10,6 +10,22 @@ import twinshade as ts
 GPUS = pytest.mark.parametrize("backend", ["webgpu", "webgl"])
 
 
+@pytest.mark.parametrize("backend", ["webgpu", "webgl"])
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: ts.pad(x, 1, "edge"),
+        lambda x: ts.pad(x, 2, "reflect"),
+        lambda x: ts.mean(x, axis=1),
+        lambda x: x[ts.astype(x[0], ts.int32)],
+    ],
+    ids=["edge", "reflect", "mean", "gather"],
+)
+def test_last_indices_and_counts_are_uniforms(fn, backend):
+    first, second = (ts.explain(fn, np.ones(shape), backend=backend) for shape in ((21, 37), (29, 41)))
+    assert [x.source for x in first.launches] == [x.source for x in second.launches]
+
+
 def ones(*shape):
     return np.ones(shape, np.float32)
 
