@@ -7,15 +7,10 @@ from concurrent.futures import Executor, Future
 from typing import Generic, TypeVar
 
 from twinshade.shared.errors import CompileError
+from twinshade.shared.plan import program_key
 
 Program = TypeVar("Program")
 MAX_PROGRAMS = 512  # beyond those that cached plans hold
-
-
-def program_key(source: str) -> str:
-    """The source without the heading that names its ops, since different ops often come to the same code."""
-    before, _, heading_on = source.partition("// ")
-    return before + heading_on.partition("\n")[2]
 
 
 class ProgramCache(Generic[Program]):

@@ -47,6 +47,12 @@ class Launch:
     kernel: Kernel | None = field(default=None, repr=False)  # for a backend that interprets
 
 
+def program_key(source: str) -> str:
+    """The source without the heading that names its ops, since different ops often come to the same code."""
+    before, _, heading_on = source.partition("// ")
+    return before + heading_on.partition("\n")[2]
+
+
 class Generated(NamedTuple):
     """A kernel's launches. Their buffers number the inputs, then the output, then `scratch`.
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from twinshade import backends
-from twinshade.backends.programs import program_key
 from twinshade.compiler import Graph, compile_graph
 from twinshade.shared import uniforms
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import LimitError
-from twinshade.shared.plan import Launch, Plan
+from twinshade.shared.plan import Launch, Plan, program_key
 
 from .capture import Capture, Tensor
 
