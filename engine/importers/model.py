@@ -14,9 +14,11 @@ from twinshade import trees
 from twinshade.arrays import Array
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files
+from twinshade.importers.formats import format_of
 from twinshade.importers.probing import described
-from twinshade.importers.program import Program, TensorInfo, malformed
-from twinshade.importers.sources import format_of, open_source
+from twinshade.importers.program import Program, TensorInfo
+from twinshade.importers.runner import malformed
+from twinshade.importers.sources import open_source
 from twinshade.importers.values import Value, is_known, on_device
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, InputError, ModelError

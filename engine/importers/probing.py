@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from twinshade.choice import use_backend
-from twinshade.importers.program import TensorInfo, Value
+from twinshade.importers.program import TensorInfo
 from twinshade.importers.runner import Route
+from twinshade.importers.values import Value
 from twinshade.replay import trace_call
 from twinshade.shared.errors import TwinshadeError
 

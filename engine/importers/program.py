@@ -4,12 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from twinshade.importers.runner import Route, Step, malformed
-from twinshade.importers.values import Value, Weight, is_known, known, on_device
+from twinshade.importers.runner import Route, Step
+from twinshade.importers.values import Value, Weight
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import ModelError
-
-__all__ = ["Program", "Step", "TensorInfo", "Value", "is_known", "known", "malformed", "on_device"]
 
 
 class TensorInfo(NamedTuple):

@@ -16,8 +16,10 @@ from twinshade.importers.onnx import tensors
 from twinshade.importers.onnx.lowering import Lowering, Run, find_lowering
 from twinshade.importers.onnx.messages import package, proto
 from twinshade.importers.onnx.ops.control import Body
-from twinshade.importers.program import Program, Step, TensorInfo, Value, malformed
+from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
+from twinshade.importers.runner import Step, malformed
+from twinshade.importers.values import Value
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import LimitError, ModelError
 

@@ -24,7 +24,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.limits import check_shape
-from twinshade.importers.program import Value, is_known, known, on_device
+from twinshade.importers.values import Value, is_known, known, on_device
 from twinshade.shared.errors import ModelError
 
 Tensor: TypeAlias = Annotated[Any, "tensor"]

@@ -4,9 +4,9 @@ from functools import reduce
 
 import twinshade as ts
 from twinshade import Array
-from twinshade.importers.program import known
-from twinshade.importers.tfjs.layer import Layer, Run
-from twinshade.importers.tfjs.layers import Builder, add_bias
+from twinshade.importers.tfjs.layer import Builder, Layer, Run
+from twinshade.importers.tfjs.operands import add_bias
+from twinshade.importers.values import known
 from twinshade.shared.errors import UnsupportedModelError
 
 Keywords = dict[str, list[Array]]

@@ -17,8 +17,9 @@ from typing import Any
 import numpy as np
 
 from twinshade.importers import limits
-from twinshade.importers.program import Program, Step, TensorInfo, Value, known, malformed
+from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
+from twinshade.importers.runner import Step, malformed
 from twinshade.importers.tfjs import lists, network, ops
 from twinshade.importers.tfjs.nodes import (
     Node,
@@ -29,6 +30,7 @@ from twinshade.importers.tfjs.nodes import (
     parse_reference,
     parse_shape,
 )
+from twinshade.importers.values import Value, known
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError
 

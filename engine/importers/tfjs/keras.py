@@ -13,15 +13,17 @@ import numpy as np
 import twinshade as ts
 from twinshade import trees
 from twinshade.importers import limits
-from twinshade.importers.program import Program, Step, TensorInfo, Value, malformed, on_device
+from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
-from twinshade.importers.tfjs import attention, layers, masks, recurrent
+from twinshade.importers.runner import Step, malformed
+from twinshade.importers.tfjs import attention, layers, masks, norms, recurrent, spatial
 from twinshade.importers.tfjs.layer import MODELS, Layer, Run, is_model
 from twinshade.importers.tfjs.nodes import MAX_OUTPUTS, value_name
+from twinshade.importers.values import Value, on_device
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, UnsupportedModelError
 
-_BUILDERS = layers.LAYERS | recurrent.LAYERS | attention.LAYERS
+_BUILDERS = layers.LAYERS | spatial.LAYERS | norms.LAYERS | recurrent.LAYERS | attention.LAYERS
 SUPPORTED = frozenset({*_BUILDERS, *MODELS, "InputLayer", "TimeDistributed"})
 
 

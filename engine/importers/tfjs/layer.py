@@ -15,7 +15,7 @@ from itertools import pairwise
 from typing import Any
 
 import twinshade as ts
-from twinshade.importers.program import on_device
+from twinshade.importers.values import on_device
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, UnsupportedModelError
 
@@ -135,6 +135,11 @@ class Layer:
                     folder = places.setdefault("/".join(path[start:end]), {})
                     folder.setdefault(path[:start], {})[path[end:]] = weight
         return {name: found[min(found, key=len)] for name, found in places.items()}
+
+
+# A builder gives the function that applies a layer. One that takes `**keywords` gets the call's keyword arguments,
+# each as a list of arrays, and its `mask`.
+Builder = Callable[[Layer], Run]
 
 
 def _member(path: Path) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.importers import limits
-from twinshade.importers.program import Value, is_known, known, on_device
 from twinshade.importers.tfjs.nodes import Node
+from twinshade.importers.values import Value, is_known, known, on_device
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import LimitError, ModelError
 

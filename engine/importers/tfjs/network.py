@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.importers.program import Value, known, on_device
 from twinshade.importers.tfjs.nodes import Node
+from twinshade.importers.values import Value, known, on_device
 
 # Each fused step, from the result so far and the node's further inputs, of which it takes the ones that it needs.
 _FUSED: dict[str, Callable[..., ts.Array]] = {

@@ -12,14 +12,16 @@ import numpy as np
 import twinshade as ts
 from twinshade import context
 from twinshade.importers import limits
-from twinshade.importers.program import Value, is_known, known, on_device
 from twinshade.importers.tfjs import network
 from twinshade.importers.tfjs.nodes import Node
+from twinshade.importers.values import Value, is_known, known, on_device
 from twinshade.shared.errors import ModelError
+from twinshade.tfjs.manipulation import strided_slice
 
 Op = Callable[..., Any]
 
 _SMALL = 256  # elements
+_SLICE_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 _RANDOM = ("Multinomial", "RandomStandardNormal", "RandomUniform", "RandomUniformInt", "TruncatedNormal")
 
 
@@ -98,22 +100,9 @@ def _one_hot(node: Node, indices: Value, depth: Value, on: Value = None, off: Va
 
 
 def _strided_slice(node: Node, x: Value, begin: Value, end: Value, strides: Value) -> Value:
-    key: list[Any] = []
-    for axis, (first, last, step) in enumerate(zip(_plain(begin), _plain(end), _plain(strides), strict=True)):
-        marks = {name for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis") if _bit(node, name, axis)}
-        if "ellipsis" in marks:
-            key.append(...)
-        elif "new_axis" in marks:
-            key.append(None)
-        elif "shrink_axis" in marks:
-            key.append(first)
-        else:
-            key.append(slice(None if "begin" in marks else first, None if "end" in marks else last, step))
-    return (x if is_known(x) and x.size <= _SMALL else on_device(x))[tuple(key)]
-
-
-def _bit(node: Node, mask: str, axis: int) -> bool:
-    return bool(node.get(f"{mask}_mask", 0) >> axis & 1)
+    masks = {f"{name}_mask": node.get(f"{name}_mask", 0) for name in _SLICE_MASKS}
+    sliced = x if is_known(x) and x.size <= _SMALL else on_device(x)
+    return strided_slice(sliced, begin=_plain(begin), end=_plain(end), strides=_plain(strides), **masks)
 
 
 def _join(values: Sequence[Value], axis: Value) -> Value:

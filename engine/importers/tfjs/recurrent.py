@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import twinshade as ts
 from twinshade import Array
 from twinshade.importers import limits
-from twinshade.importers.tfjs.layer import Layer, Run
-from twinshade.importers.tfjs.layers import Builder, add_bias
+from twinshade.importers.tfjs.layer import Builder, Layer, Run
+from twinshade.importers.tfjs.operands import add_bias
 from twinshade.shared.errors import UnsupportedModelError
 
 States = list[Array]

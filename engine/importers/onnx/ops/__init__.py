@@ -1,7 +1,9 @@
 """The lowerings, by family."""
 
 from twinshade.importers.onnx.ops import (  # noqa: F401
+    activations,
     attention,
+    casts,
     control,
     creation,
     detection,
@@ -11,9 +13,11 @@ from twinshade.importers.onnx.ops import (  # noqa: F401
     layers,
     movement,
     quantisation,
+    random,
     recurrent,
     reductions,
     resampling,
+    sequences,
     signals,
     windows,
 )

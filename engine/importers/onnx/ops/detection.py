@@ -8,7 +8,7 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.control import element
-from twinshade.importers.program import Value, known
+from twinshade.importers.values import Value, known
 
 
 @lowers("NonMaxSuppression")

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, casts and activations."""
+"""Arithmetic and comparisons."""
 
 import operator
 from collections.abc import Callable
@@ -9,12 +9,10 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array
-from twinshade.importers.onnx.lowering import Number, Tensor, lowers, namespace, placed
-from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.program import Value, is_known, known, on_device
+from twinshade.importers.onnx.lowering import Tensor, lowers, namespace, placed
+from twinshade.importers.onnx.ops.casts import convert
+from twinshade.importers.values import Value, is_known, on_device
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import DType
-from twinshade.shared.errors import UnsupportedModelError
 from twinshade.shared.shapes import broadcast
 
 # Ops that are one public function, under the same name in NumPy.
@@ -33,8 +31,6 @@ _ORDERING = {
     **{"Equal": "equal", "Less": "less", "Greater": "greater", "Min": "minimum", "Max": "maximum"},
     **{"LessOrEqual": "less_equal", "GreaterOrEqual": "greater_equal"},
 }
-_ACTIVATIONS = {"Sigmoid": "sigmoid", "Softplus": "softplus", "Softsign": "softsign", "Mish": "mish"}
-_ACTIVATIONS |= {"HardSwish": "hard_swish"}
 
 
 def operands(*values: Value, saturate: bool = False) -> tuple[Any, ...]:
@@ -71,16 +67,10 @@ def _combining(name: str, saturate: bool) -> Callable[..., Tensor]:
     return lambda *values: _combine(name, *values, saturate=saturate)
 
 
-def _activation(name: str, x: Array) -> Array:
-    return getattr(ts.nn, name)(x)
-
-
 for _kind, _name in _UNARY.items():
     lowers(_kind)(partial(_unary, _name))
 for _kind, _name in (_ARITHMETIC | _ORDERING).items():
     lowers(_kind)(_combining(_name, saturate=_kind in _ORDERING))
-for _kind, _name in _ACTIVATIONS.items():
-    lowers(_kind)(partial(_activation, _name))
 
 
 @lowers("Mean")
@@ -138,81 +128,3 @@ def is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1)
 @lowers("Erf")
 def erf(x: Array) -> Array:
     return convert(ts.erf(x), x.dtype)
-
-
-def convert(x: Value, dtype: DType) -> Value:
-    if x.dtype == dtype:
-        return x
-    return x.astype(dtype) if namespace(x) is np else ts.astype(on_device(x), dtype)
-
-
-@lowers("Cast")
-def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    """The other attributes concern 8-bit floats alone."""
-    if x.dtype == np.uint32 and DTYPES[to] == np.int64 and namespace(x) is ts:
-        raise UnsupportedModelError("Cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
-    return convert(x, DTYPES[to])
-
-
-@lowers("CastLike")
-def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return convert(x, like.dtype)
-
-
-@lowers("BitCast")
-def bit_cast(x: Tensor, *, to: int) -> Tensor:
-    if DTYPES[to].itemsize == 8 and not is_known(x):
-        raise UnsupportedModelError("BitCast of 64 bits is not supported: the device's numbers have 32")
-    return x.view(DTYPES[to])
-
-
-@lowers("Relu")
-def relu(x: Tensor) -> Tensor:
-    return np.maximum(x, 0) if is_known(x) else ts.nn.relu(x)
-
-
-@lowers("LeakyRelu")
-def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
-    return ts.nn.leaky_relu(x, alpha)
-
-
-@lowers("PRelu", since=7)
-def prelu(x: Array, slope: Array) -> Array:
-    return ts.nn.prelu(x, slope)
-
-
-@lowers("ThresholdedRelu")
-def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
-    return ts.where(x > alpha, x, 0)
-
-
-@lowers("Elu")
-def elu(x: Array, *, alpha: float = 1.0) -> Array:
-    return ts.nn.elu(x, alpha)
-
-
-@lowers("Celu")
-def celu(x: Array, *, alpha: float = 1.0) -> Array:
-    return ts.nn.celu(x, alpha)
-
-
-@lowers("Selu")
-def selu(x: Array, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Array:
-    return ts.nn.selu(x, alpha, gamma)
-
-
-@lowers("HardSigmoid")
-def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    return ts.nn.hard_sigmoid(x, alpha, beta)
-
-
-@lowers("Gelu", "com.microsoft.Gelu", approximate=("none", "tanh"))
-def gelu(x: Array, *, approximate: str = "none") -> Array:
-    return ts.nn.gelu(x, approximate == "tanh")
-
-
-@lowers("Dropout")
-def dropout(x: Value, ratio: Value = 0.5, training: Number = False, *, seed: int = 0) -> tuple[Value, Array]:
-    if training and (ratio is None or known(ratio).item()):
-        raise UnsupportedModelError("Dropout in training mode is not supported; export the model for inference")
-    return x, ts.ones(x.shape, dtype=bool)

@@ -8,7 +8,7 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Number, Tensor, lowers, namespace, placed
 from twinshade.importers.onnx.ops.movement import along
-from twinshade.importers.program import Value
+from twinshade.importers.values import Value
 from twinshade.shared.shapes import normal_axis
 
 _MODES = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min", "mean": "add"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import lowers
-from twinshade.importers.onnx.ops.reductions import widened
+from twinshade.importers.onnx.ops.casts import widened
 from twinshade.shared.shapes import normal_axis
 
 

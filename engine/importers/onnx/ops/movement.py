@@ -9,7 +9,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace, placed
-from twinshade.importers.program import Value
+from twinshade.importers.values import Value
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.shapes import broadcast, ceil_div, normal_axes, normal_axis
 

@@ -9,12 +9,12 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import lowers
-from twinshade.importers.onnx.ops import elementwise, reductions, windows
+from twinshade.importers.onnx.ops import activations, reductions, windows
+from twinshade.importers.onnx.ops.casts import widened
 from twinshade.importers.onnx.ops.layers import gemm, plus
 from twinshade.importers.onnx.ops.movement import along, part
-from twinshade.importers.onnx.ops.reductions import widened
 from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.program import on_device
+from twinshade.importers.values import on_device
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import ceil_div
 
@@ -205,7 +205,7 @@ _IN_FLOATS: dict[str, Callable[..., Array]] = {
     "Add": lambda a, b: a + b,
     "Mul": lambda a, b: a * b,
     "Sigmoid": lambda x: ts.nn.sigmoid(x),
-    "LeakyRelu": elementwise.leaky_relu,
+    "LeakyRelu": activations.leaky_relu,
     "Softmax": _softmax,
     "AveragePool": windows.average_pool,
     "GlobalAveragePool": windows.global_average_pool,

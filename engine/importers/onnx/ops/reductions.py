@@ -5,12 +5,10 @@ from functools import partial
 from math import prod
 from typing import Any
 
-import numpy as np
-
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
-from twinshade.importers.onnx.ops.elementwise import convert
+from twinshade.importers.onnx.ops.casts import convert, widened
 from twinshade.importers.onnx.ops.movement import along, part
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import normal_axes
@@ -52,10 +50,6 @@ _REDUCTIONS: dict[str, Reduction] = {
     "LogSum": lambda xp, x, **axes: xp.log(xp.sum(widened(x), **axes)),
     "LogSumExp": _log_sum_exp,
 }
-
-
-def widened(x: Tensor) -> Tensor:
-    return convert(x, dtypes.FLOAT32) if x.dtype == np.float16 else x
 
 
 def _reduce(

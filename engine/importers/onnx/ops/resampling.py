@@ -9,7 +9,7 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.image.bands import COORDINATES, ROUNDINGS
 from twinshade.importers.onnx.lowering import Ints, lowers
-from twinshade.importers.program import Value, known
+from twinshade.importers.values import Value, known
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import normal_axes
 

@@ -8,7 +8,7 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Number, lowers
-from twinshade.importers.onnx.ops.reductions import widened
+from twinshade.importers.onnx.ops.casts import widened
 from twinshade.importers.onnx.tensors import DTYPES
 from twinshade.shared.shapes import normal_axis
 

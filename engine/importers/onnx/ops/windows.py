@@ -8,9 +8,9 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, lowers
+from twinshade.importers.onnx.ops.casts import widened
 from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.movement import along
-from twinshade.importers.onnx.ops.reductions import widened
 from twinshade.shared.errors import UnsupportedModelError
 from twinshade.shared.shapes import strides as strides_of
 
