@@ -303,7 +303,7 @@ from twinshade.functions.transcendental import (
 )
 from twinshade.gradients import GradientError
 from twinshade.housekeeping import clear_caches, memory
-from twinshade.importers import Model, TensorInfo, load, register_op
+from twinshade.importers import Model, TensorInfo, load, read_picture, register_op
 from twinshade.profiling import profile
 from twinshade.replay import explain, jit
 from twinshade.settings import configure
@@ -624,6 +624,7 @@ __all__ = [
     "random",
     "ravel",
     "ravel_multi_index",
+    "read_picture",
     "real",
     "reciprocal",
     "register_op",

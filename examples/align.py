@@ -20,8 +20,7 @@ KNOWN = np.array([[0.92, 0.16, -2.0], [-0.16, 0.92, 22.0], [0, 0, 1]])  # from t
 
 
 def read_picture(path: Path) -> Image.Image:
-    with Image.open(path) as file:
-        return ImageOps.contain(ImageOps.exif_transpose(file).convert("RGB"), (SIDE, SIDE))
+    return ImageOps.contain(Image.fromarray(ts.read_picture(path, stretch=True)), (SIDE, SIDE))
 
 
 def displaced(picture: Image.Image) -> Image.Image:
@@ -80,7 +79,7 @@ def main() -> None:
     try:
         fixed = read_picture(options.fixed)
         moving = read_picture(options.moving).resize(fixed.size) if options.moving else displaced(fixed)
-    except OSError as error:
+    except ts.InputError as error:
         parser.error(str(error))
 
     warp = align(fixed, moving)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageOps
 from resnet import resnet
 from rich.console import Console
 from rich.table import Table
@@ -27,16 +26,8 @@ console = Console(markup=False, highlight=False, soft_wrap=True)
 
 
 def read_picture(path: Path) -> np.ndarray:
-    """Upright RGB bytes. A large picture is shrunk as it is decoded, since bilinear sampling would alias."""
-    with Image.open(path) as file:
-        file.draft("RGB", (2 * SIDE, 2 * SIDE))
-        picture = ImageOps.exif_transpose(file)
-    if picture.mode[0] in "IF":  # wide grey, which Pillow would clip rather than scale
-        grey = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
-        picture = Image.fromarray((grey * (255 / (grey.max() or 1))).astype(np.uint8))
-    picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
-    picture.thumbnail((3 * SIDE, 3 * SIDE))
-    return np.asarray(picture)
+    """A large picture is shrunk, since bilinear sampling would alias."""
+    return ts.read_picture(path, within=3 * SIDE, stretch=True)
 
 
 def prepare(picture: ts.Array, degrees: float) -> ts.Array:
@@ -90,9 +81,9 @@ def main() -> int:
     parser.add_argument("--angle", type=float, help="degrees anticlockwise that straighten it")
     arguments = parser.parse_args()
     try:
-        picture = read_picture(arguments.picture.expanduser())
-    except (OSError, Image.DecompressionBombError) as error:
-        console.print(f"Cannot read {arguments.picture} as a picture: {error}", style="red")
+        picture = read_picture(arguments.picture)
+    except ts.InputError as error:
+        console.print(str(error), style="red")
         return 2
     degrees = arguments.angle if arguments.angle is not None else CAT_TILT if arguments.picture == CAT else 0.0
     model = download()

@@ -43,8 +43,11 @@ def main() -> None:
     parser.add_argument("picture", nargs="?", default=Path(__file__).with_name("astronaut.jpg"))
     parser.add_argument("-o", "--output", default="pose.png")
     arguments = parser.parse_args()
-    picture = ImageOps.exif_transpose(Image.open(arguments.picture)).convert("RGB")
-    joints = find_joints(ts.load(arguments.model), picture)
+    try:
+        picture, model = Image.fromarray(ts.read_picture(arguments.picture, stretch=True)), ts.load(arguments.model)
+    except (ts.InputError, ts.ModelError) as error:
+        parser.error(str(error))
+    joints = find_joints(model, picture)
     draw(picture, joints)
     picture.save(arguments.output)
     for number, (x, y) in joints.items():

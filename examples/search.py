@@ -46,7 +46,10 @@ def main() -> None:
     parser.add_argument("query", nargs="?", default="my internet is not working")
     parser.add_argument("file", nargs="?", type=Path, help="a text to search, line by line")
     arguments = parser.parse_args()
-    lines = arguments.file.read_text(encoding="utf-8").splitlines() if arguments.file else LINES
+    try:
+        lines = arguments.file.read_text(encoding="utf-8-sig").splitlines() if arguments.file else LINES
+    except (OSError, UnicodeError) as error:
+        parser.error(f"cannot read {arguments.file} as UTF-8 text: {error}")
     if not (lines := [line for line in lines if line.strip()]):
         parser.error(f"{arguments.file} has no text")
     vectors = embed([arguments.query, *lines])

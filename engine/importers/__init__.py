@@ -1,7 +1,8 @@
 """Models from other tools' files, run through the public functions."""
 
 from twinshade.importers.model import Model, load
+from twinshade.importers.pictures import read_picture
 from twinshade.importers.program import TensorInfo
 from twinshade.importers.registry import register_op
 
-__all__ = ["Model", "TensorInfo", "load", "register_op"]
+__all__ = ["Model", "TensorInfo", "load", "read_picture", "register_op"]
