@@ -337,13 +337,88 @@ def test_an_ordinary_model_loads_without_the_slow_onnx_package(tmp_path):
 
 
 def test_random_nodes_draw_apart_and_follow_their_distributions(load):
-    text = """g (float[4000] x, float[1, 2] logits) => (float[] a, float[] b, float[] u, int32[] n, float[] never) {
+    text = """g (float[N] x, float[1, 2] logits) => (float[] a, float[] b, float[] u, int32[] n, float[] never) {
         a = RandomNormalLike <mean = 3.0, scale = 2.0> (x)
-        b = RandomNormal <shape = [4000]> ()
+        b = RandomNormal <shape = [20000]> ()
         u = RandomUniformLike <low = 1.0, high = 2.0, seed = 5.0> (x)
-        n = Multinomial <sample_size = 4000> (logits)
+        n = Multinomial <sample_size = 20000> (logits)
         never = Bernoulli(x)
     }"""
-    a, b, u, n, never = load(parse(text)).run({"x": np.zeros(4000), "logits": np.log([[1, 3]])}).values()
+    a, b, u, n, never = load(parse(text)).run({"x": np.zeros(20000), "logits": np.log([[1, 3]])}).values()
     measured = [a.mean(), a.std(), np.corrcoef(a, b)[0, 1], u.min(), u.max(), n.mean(), never.max()]
     np.testing.assert_allclose(measured, [3, 2, 0, 1, 2, 0.75, 0], atol=0.1)
+
+
+NOISE = """g (float[8] x) => (float[] y, float[] seeded, float[] trips) <int64 two = {2}> {
+    noise = RandomNormalLike(x)
+    y = Add(x, noise)
+    seeded = RandomUniform <shape = [8], seed = 5.0> ()
+    trips = Loop (two, ) <body = b (int64 n, bool on) => (bool more, float[8] z) {
+        more = Identity(on)
+        z = RandomUniformLike <seed = 1.0> (x)
+    }>
+}"""
+
+
+def test_random_nodes_draw_afresh_and_a_seed_starts_a_sequence(backend, load):
+    """As a session of ONNX Runtime does."""
+    model, again, x = load(parse(NOISE)), load(parse(NOISE)), {"x": np.zeros(8)}
+    assert "seeded" in str(again)  # describing it draws nothing
+    first, second = model.run(x), model.run(x)
+    assert all((first[name] != second[name]).all() for name in first)
+    assert (first["trips"][0] != first["trips"][1]).all()
+    for earlier in (first, second):
+        assert [np.array_equal(earlier[name], y) for name, y in again.run(x).items()] == [False, True, True]
+
+
+def test_parity_gives_every_backend_the_same_draws(load):
+    model = load(parse(NOISE))
+    assert ts.parity(model, np.zeros(8)).ok and ts.parity(ts.jit(model), np.zeros(8)).ok
+
+
+def test_dropout_in_training_mode(load):
+    text = "g (float[N] x) => (float[] y, bool[] kept) <float r = {0.2}, bool t = {1}> { y, kept = Dropout(x, r, t) }"
+    y, kept = load(parse(text)).run({"x": np.full(20000, 4)}).values()
+    assert_close(y, np.float32(5) * kept)
+    assert abs(kept.mean() - 0.8) < 0.02
+
+
+WIDE = {"top": np.array(2**63 - 1), "far": np.array(2**40), "pair": np.array([2**40, 1]), "zero": np.array(0)}
+
+
+@pytest.mark.parametrize("x", [[5, 2**31 - 1, -(2**31)], [1_700_000_000_123, -3] * 600], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Max(x, far)",
+        "y = Add(x, far)",
+        "y = Clip(x, far, top)",
+        "y = Concat <axis = 0> (x, pair)",
+        "equal = Equal(x, top)  y = Cast <to = 7> (equal)",
+        "low = Less(x, zero)  y = Where(low, top, x)",
+        "low = Less(x, zero)  masked = Where(low, top, x)  y = ArgMin(masked)",
+        "bound = CastLike(far, x)  y = Min(x, bound)",
+    ],
+)
+def test_integers_beyond_32_bits_are_exact(load, body, x):
+    proto = parse(f"g (int64[N] x) => (int64[] y) {{ {body} }}", **WIDE)
+    (want,) = ReferenceEvaluator(proto).run(None, {"x": np.array(x)})
+    np.testing.assert_array_equal(load(proto).run({"x": x})["y"], want, strict=True)
+
+
+@pytest.mark.parametrize(("node", "size"), [("TopK <axis = 0> (x, one)", 2), ("Neg(x)", 2**20 + 1)])
+def test_integers_that_neither_side_can_take_are_refused(load, node, size):
+    model = load(parse(f"g (int64[N] x) => (int64[] y) <int64[1] one = {{1}}> {{ y = {node} }}"))
+    with pytest.raises(ts.RangeError, match="32 bits"):
+        model.run({"x": np.full(size, 2**40)})
+
+
+def test_a_sequence_keeps_its_declared_dtype(load):
+    model = load(parse("g (int64[2] x) => (seq(int64[2]) y) { n = Neg(x)  y = SequenceConstruct(n) }"))
+    np.testing.assert_array_equal(model.run({"x": [1, 2]})["y"][0], np.int64([-1, -2]), strict=True)
+
+
+def test_an_input_that_a_functions_caller_omits_takes_its_default(load):
+    proto = parse("""g (float[2, 2] x) => (float[] y) { y = local.Upper(x) }
+        <domain: "local", opset_import: ["": 18]> Upper (x, k) => (y) { y = Trilu(x, k) }""")
+    assert load(proto).run({"x": [[1, 2], [3, 4]]})["y"].tolist() == [[1, 2], [0, 4]]

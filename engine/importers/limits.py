@@ -7,7 +7,7 @@ from math import prod
 from twinshade.shared.errors import LimitError, ModelError, TraceError
 
 MAX_ELEMENTS = 2**31 - 1  # in one tensor
-MAX_HOST_ELEMENTS = 2**20  # in a tensor that shape arithmetic makes on the host; a larger one is the device's work
+MAX_HOST_ELEMENTS = 2**20  # in a tensor that the host makes; a larger one is the device's work
 MAX_RANK = 32
 MAX_NESTING = 32  # of branches, loops, functions and models inside one another
 MAX_TRIPS = 100_000  # of one loop

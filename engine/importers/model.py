@@ -12,6 +12,7 @@ import numpy as np
 
 from twinshade import trees
 from twinshade.arrays import Array
+from twinshade.importers.draws import Draws, drawing_from
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files
 from twinshade.importers.formats import format_of
@@ -41,7 +42,8 @@ class Model:
         self._input_names = tuple(info.name for info in self.inputs)
         self._output_names = tuple(info.name for info in program.outputs)
         self._accepted = {info.name: info for info in program.inputs}
-        self._dtypes = program.dtypes | {info.name: info.dtype for info in (*program.inputs, *program.outputs)}
+        self._dtypes = {info.name: info.dtype for info in (*program.inputs, *program.outputs)} | program.dtypes
+        self._draws = Draws()
         self._route = lru_cache(_ROUTES)(partial(program.route, half=precision == "float16"))
 
     @cached_property
@@ -63,7 +65,8 @@ class Model:
         else:
             keys = tuple(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else (outputs,)
             wanted = tuple(map(self._value_named, keys))
-        results = self._route(tuple(given), wanted)(list(given.values()))
+        with drawing_from(self._draws):
+            results = self._route(tuple(given), wanted)(list(given.values()))
         return {
             key: _to_numpy(key, x, self._dtypes.get(name)) for key, name, x in zip(keys, wanted, results, strict=True)
         }
@@ -76,8 +79,8 @@ class Model:
                 f"the model takes one array for each of its inputs ({_listed(names)}), but was given {len(arrays)} "
                 "arguments; to pass a dict, use model.run"
             )
-        route = self._route(names, self._output_names)
-        results = route(list(map(conform, self.inputs, arrays)))
+        with drawing_from(self._draws):
+            results = self._route(names, self._output_names)(list(map(conform, self.inputs, arrays)))
         results = trees.map_leaves(lambda x: on_device(x) if is_known(x) else x, results)
         return results[0] if len(results) == 1 else tuple(results)
 

@@ -28,8 +28,8 @@ class TensorInfo(NamedTuple):
 class Program:
     """A graph. Its steps may come in any order.
 
-    An input that is also among the weights has that as its default. `dtypes` are those declared for inner
-    values, and `aliases` are further names by which users may ask for values.
+    An input that is also among the weights has that as its default. `dtypes` are those declared for values
+    or for their items, and `aliases` are further names by which users may ask for values.
 
     The body of a branch, loop or function is a program too. The names that it uses without defining them are
     its `captures`: the step that holds it lists them among its own inputs, and passes their values on.

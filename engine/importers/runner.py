@@ -19,10 +19,9 @@ from twinshade import context, trees
 from twinshade.arrays import Array
 from twinshade.graph import walk
 from twinshade.importers.limits import can_split
-from twinshade.importers.values import Value, ValueNeeded, is_known, is_weight, on_device
+from twinshade.importers.values import Value, ValueNeeded, is_known, is_too_wide, is_weight, on_device
 from twinshade.precision import halved
 from twinshade.replay import jit
-from twinshade.shared import dtypes
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import BackendError, ModelError, RangeError, TraceError, TwinshadeError
 
@@ -80,17 +79,9 @@ def _unfix(value: Value) -> Value:
     return trees.map_leaves(lambda leaf: leaf.host if type(leaf) is _Fixed else leaf, value)
 
 
-def _is_too_wide(leaf: Any) -> bool:
-    """Whether it holds integers that only the host can, such as the int64 that means 'to the end'."""
-    if not is_known(leaf) or leaf.dtype.kind not in "iu" or not leaf.size:
-        return False
-    lo, hi = dtypes.bounds(dtypes.canonical(leaf.dtype))
-    return int(leaf.min()) < lo or int(leaf.max()) > hi
-
-
 def _as_data(leaf: Any) -> Any:
     """What a trace would have made of it, so that an untraced step does not take data for shape arithmetic."""
-    return on_device(leaf) if is_known(leaf) and not _is_too_wide(leaf) else leaf
+    return on_device(leaf) if is_known(leaf) and not is_too_wide(leaf) else leaf
 
 
 class _Decisive(Exception):
@@ -187,9 +178,9 @@ class _Segment:
             except _Decisive as found:
                 self.decisive |= set(found.args)
             except RangeError:
-                if not any(map(_is_too_wide, trees.flatten(arguments)[0])):
+                if not any(map(is_too_wide, trees.flatten(arguments)[0])):
                     raise
-                arguments = _fix(arguments, _is_too_wide)
+                arguments = _fix(arguments, is_too_wide)
 
 
 def _trace(route: Route, start: int, names: Sequence[str], *arguments: Value) -> tuple[int, dict[str, Value]]:

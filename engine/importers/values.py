@@ -12,6 +12,7 @@ import numpy as np
 from twinshade.arrays import Array, as_array
 from twinshade.graph import Node, data_node
 from twinshade.host import to_host
+from twinshade.shared import dtypes
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, TraceError
 
@@ -45,6 +46,14 @@ class ValueNeeded(TraceError):
 
 def is_known(value: Value) -> bool:
     return isinstance(value, np.ndarray | np.generic)
+
+
+def is_too_wide(value: Value) -> bool:
+    """Whether it holds integers that only the host can, such as the int64 that means 'to the end'."""
+    if not is_known(value) or value.dtype.kind not in "iu" or value.itemsize < 8 or not value.size:
+        return False
+    lo, hi = dtypes.bounds(dtypes.canonical(value.dtype))
+    return int(value.min()) < lo or int(value.max()) > hi
 
 
 def is_weight(value: Value) -> bool:

@@ -14,7 +14,10 @@ CASES = []
 
 
 def case(kind, *inputs, outputs=1, opset=21, fixed=(), steps=0, **attributes):
-    """Inputs at the `fixed` positions are weights. A quantised result may be off by `steps`."""
+    """Inputs at the `fixed` positions are weights. A quantised result may be off by `steps`.
+
+    An output whose name starts with an underscore is not read.
+    """
     CASES.append(pytest.param(kind, inputs, outputs, opset, fixed, steps, attributes, id=f"{kind}-{len(CASES)}"))
 
 
@@ -159,6 +162,28 @@ case(ms + "QLinearGlobalAveragePool", *quantised, *result, channels_last=1, step
 case(ms + "QLinearAveragePool", *quantised, *result, kernel_shape=[2, 2], steps=1)
 case(ms + "QLinearConcat", *result, *quantised, u8(1, 2, 4, 4), scale(), u8(), axis=1, steps=1)
 
+case("Resize", f(1, 1, 5, 7), f32([1, 1, 2.5, 0.6]), opset=10)
+case(
+    "BatchNormalization",
+    f(2, 3, 4),
+    f(3),
+    f(3),
+    f(3),
+    scale(3),
+    opset=9,
+    outputs=["y", "mean", "variance", "_mean", "_variance"],
+)
+case(ms + "FusedMatMul", f(5, 2, 3, 4), f(2, 3, 4, 6), transBatchA=1)
+case(ms + "FusedMatMul", f(4, 2, 5), f(6, 2, 4), transBatchA=1, transBatchB=1, transA=1, transB=1)
+case("ReduceSum", f(2, 3), i64([1, -1]))
+case("Squeeze", f(1, 2, 1), i64([0, 0]))
+case("Compress", f(2), np.array([False, True, True]))
+case("Mean", np.float16([40000]), np.float16([50016]))
+case("Range", i64(2**31 - 2000), i64(2**31 + 2000), i64(1))
+case("Pad", i64([1, 2]), i64([1, 0]), i64(2**40), fixed=(1, 2))
+for fixed in [(), (0, 1)]:
+    case("Pow", i64([2, 1, -1, -1, 3]), i64([-1, -2, -3, -2, 2]), fixed=fixed)
+
 
 @pytest.mark.parametrize(("kind", "inputs", "outputs", "opset", "fixed", "steps", "attributes"), sample(CASES))
 def test_node(backend, tmp_path, kind, inputs, outputs, opset, fixed, steps, attributes):
@@ -173,13 +198,17 @@ def test_node(backend, tmp_path, kind, inputs, outputs, opset, fixed, steps, att
         [helper.make_node(op_type, names, results, domain=domain, **attributes)],
         "node",
         [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feed.items()],
-        [helper.make_empty_tensor_value_info(name) for name in results if name],
+        [helper.make_empty_tensor_value_info(name) for name in results if name and name[0] != "_"],
         weights,
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path := tmp_path / "node.onnx")
-    wanted = ort.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, feed)
-    for got, want in zip(ts.load(path).run(feed).values(), wanted, strict=True):
+    options = ort.SessionOptions()  # a file that ONNX Runtime saves spells out every default
+    options.optimized_model_filepath = str(saved := tmp_path / "saved.onnx")
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    wanted = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"]).run(None, feed)
+    results = [y for file in (path, saved) for y in ts.load(file).run(feed).values()]
+    for got, want in zip(results, wanted * 2, strict=True):
         assert got.shape == want.shape
         if want.dtype.kind == "f":
             np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5 * np.abs(want).max(initial=1), strict=True)

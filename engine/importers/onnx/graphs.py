@@ -69,7 +69,8 @@ class Reader:
         # Old files list every weight as an input. A body's caller gives none of those.
         inputs = [tensors.read_info(x) for x in graph.input if not scope.depth or x.name not in weights]
         outputs = [tensors.read_info(value) for value in graph.output]
-        dtypes = {value.name: dtype for value in graph.value_info if (dtype := tensors.declared_dtype(value))}
+        declared = (*graph.value_info, *graph.input, *graph.output)
+        dtypes = {value.name: dtype for value in declared if (dtype := tensors.element_dtype(value.type))}
         steps = self._steps(graph.node, scope, weights)
         return Program("onnx", inputs, outputs, weights, steps, dtypes)
 
@@ -164,6 +165,8 @@ class Reader:
 
     def _refused(self, lowering: Lowering, kind: str, inputs: Sequence[str], attributes: dict[str, Any]) -> list[str]:
         reasons = list(lowering.refused(attributes))
+        if not lowering.takes(len(inputs)):
+            reasons.append(f"{len(inputs)} inputs")
         types = [attributes.get(name) for name in _TYPE_ATTRIBUTES]
         if kind.endswith(("QuantizeLinear", "CastLike")):  # whose last input's type is the result's
             types += [self._widened.get(name) for name in inputs[-1:]]

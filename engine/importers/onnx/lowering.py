@@ -8,7 +8,7 @@ named `outputs` gets the names of the node's outputs.
 An input's annotation says how it arrives:
 
     Array          on the device
-    Tensor         on the host if all of the node's Tensors are known and small, else on the device
+    Tensor         on the host or on the device, as `namespace` says of all the node's Tensors
     Ints, Number   as Python numbers, which decide a shape or a branch
     anything else  as it is
 """
@@ -23,9 +23,9 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.arrays import Array
-from twinshade.importers.limits import check_shape
-from twinshade.importers.values import Value, is_known, known, on_device
-from twinshade.shared.errors import ModelError
+from twinshade.importers.limits import MAX_HOST_ELEMENTS, check_shape
+from twinshade.importers.values import Value, is_known, is_too_wide, known, on_device
+from twinshade.shared.errors import RangeError
 
 Tensor: TypeAlias = Annotated[Any, "tensor"]
 Ints: TypeAlias = Annotated[Sequence[int], "ints"]
@@ -43,14 +43,24 @@ _CONVERSIONS |= {kind | None: convert for kind, convert in _CONVERSIONS.items()}
 
 
 def namespace(*values: Value, shape: Sequence[int] = ()) -> Any:
-    """NumPy if the values are known and small, as is the `shape` to be made from them; else our own functions."""
-    small = prod(check_shape("the result", shape)) <= _FOLDED
-    return np if small and all(is_known(value) and value.size <= _FOLDED for value in values) else ts
+    """NumPy if the values are known and small, as is the `shape` to be made from them; else our own functions.
+
+    It is also NumPy if one of them is too wide for the device, so that the result is exact.
+    """
+    size = prod(check_shape("the result", shape))
+    if wide := [value.size for value in values if is_too_wide(value)]:
+        if (most := max(size, *wide)) > MAX_HOST_ELEMENTS:
+            raise RangeError(
+                f"integers beyond 32 bits are computed on the host, for at most {MAX_HOST_ELEMENTS:,} elements, "
+                f"not {most:,}; bring them into int32's range, or give smaller batches"
+            )
+        return np
+    return np if size <= _FOLDED and all(is_known(value) and value.size <= _FOLDED for value in values) else ts
 
 
 def placed(xp: Any, value: Value) -> Tensor:
     """The value as the functions of the namespace `xp` take it."""
-    return value if xp is np else on_device(value)
+    return known(value) if xp is np else on_device(value)
 
 
 class Lowering:
@@ -67,6 +77,13 @@ class Lowering:
     def _inputs(self) -> list[inspect.Parameter]:
         return [p for p in self.parameters.values() if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
 
+    def takes(self, count: int) -> bool:
+        """Whether it implements a node with so many inputs."""
+        return count <= len(self._inputs) or any(p.kind is p.VAR_POSITIONAL for p in self._inputs)
+
+    def _reads(self, attribute: str) -> bool:
+        return attribute in self.parameters or (self.rest is not None and self.rest._reads(attribute))
+
     def refused(self, attributes: Mapping[str, Any]) -> Iterator[str]:
         """The attributes, or values of them, that it does not implement."""
         for name, value in attributes.items():
@@ -79,22 +96,22 @@ class Lowering:
     def bind(self, attributes: Mapping[str, Any], count: int, outputs: Sequence[str]) -> Run:
         """A step's `run`, for a node with `count` inputs."""
         parameters = self._inputs[:count]
-        if len(parameters) < count:
-            if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_POSITIONAL:
-                raise ModelError(f"it has {count} inputs, but takes at most {len(parameters)}")
-            parameters += parameters[-1:] * (count - len(parameters))
-        keywords = {**attributes, "outputs": outputs} if "outputs" in self.parameters else attributes
+        parameters += parameters[-1:] * (count - len(parameters))
+        keywords = {name: value for name, value in attributes.items() if self._reads(name)}
+        if "outputs" in self.parameters:
+            keywords["outputs"] = outputs
+        defaults = [None if p.default is p.empty else p.default for p in parameters]
         conversions = [_CONVERSIONS.get(p.annotation) for p in parameters]
         tensors = [position for position, p in enumerate(parameters) if p.annotation is Tensor]
 
         def run(*values: Value) -> Sequence[Value]:
             arguments = [
-                convert(value) if convert and value is not None else value
-                for convert, value in zip(conversions, values, strict=True)
+                default if value is None else convert(value) if convert else value
+                for default, convert, value in zip(defaults, conversions, values, strict=True)
             ]
-            if tensors and namespace(*(values[position] for position in tensors)) is ts:
-                for position in tensors:
-                    arguments[position] = on_device(values[position])
+            xp = namespace(*(values[position] for position in tensors))
+            for position in tensors:
+                arguments[position] = placed(xp, values[position])
             result = self.function(*arguments, **keywords)
             return result if isinstance(result, tuple) else (result,)  # a list is one value, a sequence
 
@@ -110,8 +127,9 @@ def lowers(
 ) -> Callable[[Function], Function]:
     """Register a lowering from opset `since` on.
 
-    `choices` are the values that it supports for some attributes, and `rest` is the function to which it passes
-    those that it does not name. With no `kinds`, this describes a function that only serves as a `rest`.
+    `choices` are the values that it supports for some attributes; it needs no parameter for one that it does not
+    read. `rest` is the function to which it passes the attributes that it does not name. With no `kinds`, this
+    describes a function that only serves as a `rest`.
     """
 
     def register(function: Function) -> Function:

@@ -88,14 +88,18 @@ def read_sparse_tensor(tensor: proto.SparseTensorProto, files: Files) -> HostArr
     return dense
 
 
-def declared_dtype(value: proto.ValueInfoProto) -> DType | None:
-    return DTYPES.get(value.type.tensor_type.elem_type)
+def element_dtype(declared: proto.TypeProto) -> DType | None:
+    """That of a tensor, or of the tensors in a sequence or an optional value."""
+    kind = declared.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        return element_dtype(getattr(declared, kind).elem_type)
+    return DTYPES.get(declared.tensor_type.elem_type)
 
 
 def read_info(value: proto.ValueInfoProto) -> TensorInfo:
     tensor = value.type.tensor_type
     shape = tuple(map(_read_size, tensor.shape.dim)) if tensor.HasField("shape") else None
-    return TensorInfo(value.name, shape, declared_dtype(value))
+    return TensorInfo(value.name, shape, DTYPES.get(tensor.elem_type))
 
 
 def _read_size(size: proto.TensorShapeProto.Dimension) -> int | str | None:

@@ -12,6 +12,7 @@ import numpy as np
 import twinshade as ts
 from twinshade import context
 from twinshade.importers import limits
+from twinshade.importers.draws import next_key
 from twinshade.importers.tfjs import network
 from twinshade.importers.tfjs.nodes import Node
 from twinshade.importers.values import Value, is_known, known, on_device
@@ -210,11 +211,8 @@ def _random(draw: Callable[..., Value]) -> Op:
 
     def op(node: Node, *values: Value) -> Value:
         seed = [node.get(name, 0) % 2**64 for name in ("seed", "seed2")]
-        if not any(seed):
-            limits.leave_trace("its result differs from run to run")
-        return draw(
-            node, ts.random.key(int(np.random.default_rng(seed if any(seed) else None).integers(2**31))), *values
-        )
+        key = ts.random.key(int(np.random.default_rng(seed).integers(2**31))) if any(seed) else next_key()
+        return draw(node, key, *values)
 
     return op
 

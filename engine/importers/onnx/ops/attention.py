@@ -81,8 +81,6 @@ def _self_attention(
     score_bias: Array | None,
     *,
     qkv_hidden_sizes: Ints = (),
-    do_rotary: int = 0,
-    past_present_share_buffer: int = 0,
     **options: Any,
 ) -> tuple[Array, ...]:
     """Queries, keys and values lie side by side in `projected`, and keys and values are stacked in `past`."""
@@ -142,8 +140,6 @@ def rotary_embedding(
     interleaved: int = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
-    scale: float = 1.0,
-    is_packed_batching: int = 0,
 ) -> Array:
     heads = _split_heads(x, num_heads or x.shape[-1] // (2 * cos.shape[1]))
     if positions.ndim < 2:  # the first position alone
@@ -153,7 +149,15 @@ def rotary_embedding(
     return y if x.ndim == 4 else _merge_heads(y)
 
 
-@lowers("com.microsoft.GroupQueryAttention", smooth_softmax=(-1, 0))
+@lowers(
+    "com.microsoft.GroupQueryAttention",
+    smooth_softmax=(-1, 0),
+    causal=(1,),
+    qk_output=(0,),
+    sliding_window_cache=(0,),
+    k_quant_type=("NONE",),
+    v_quant_type=("NONE",),
+)
 def group_query_attention(
     query: Array,
     key: Array | None,
@@ -174,9 +178,12 @@ def group_query_attention(
     local_window_size: int = -1,
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
-    smooth_softmax: int = 0,
+    qk_norm_epsilon: float = 1e-6,
 ) -> tuple[Array, Array, Array]:
-    """The cache either grows at each run, or has room to spare. Each row is written from its own length on."""
+    """The cache either grows at each run, or has room to spare. Each row is written from its own length on.
+
+    The epsilon concerns norms whose weights are further inputs, which are refused.
+    """
     if key is None or value is None:
         packed = _split_heads(query, num_heads + 2 * kv_num_heads)
         q, k, v = split(packed, [num_heads, kv_num_heads, kv_num_heads], axis=1, outputs=())

@@ -5,7 +5,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.importers.onnx.lowering import Tensor, lowers, namespace
 from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.values import Value, is_known, on_device
+from twinshade.importers.values import Value, is_known, is_too_wide, on_device
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import UnsupportedModelError
@@ -17,17 +17,25 @@ def convert(x: Value, dtype: DType) -> Value:
     return x.astype(dtype) if namespace(x) is np else ts.astype(on_device(x), dtype)
 
 
+def _exactly(x: Value, dtype: DType) -> Value:
+    if x.dtype == np.uint32 and dtype == np.int64 and namespace(x) is ts:
+        raise UnsupportedModelError("a cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
+    return convert(x, dtype)
+
+
 @lowers("Cast")
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     """The other attributes concern 8-bit floats alone."""
-    if x.dtype == np.uint32 and DTYPES[to] == np.int64 and namespace(x) is ts:
-        raise UnsupportedModelError("Cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
-    return convert(x, DTYPES[to])
+    return _exactly(x, DTYPES[to])
 
 
 @lowers("CastLike")
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return convert(x, like.dtype)
+    if is_known(x) and not is_known(like) and like.dtype.kind in "iu" and like.dtype.itemsize == 4:
+        wide = np.asarray(x, f"{like.dtype.kind}8")  # on the device, 32 bits may stand for 64
+        if is_too_wide(wide):
+            return wide
+    return _exactly(x, like.dtype)
 
 
 @lowers("BitCast")

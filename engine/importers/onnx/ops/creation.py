@@ -9,7 +9,7 @@ from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
 from twinshade.importers.onnx.ops.movement import along, expand
 from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.values import Value, known
+from twinshade.importers.values import Value, is_too_wide, known
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.shapes import ceil_div, normal_axis
 
@@ -23,8 +23,9 @@ def constant_of_shape(shape: Ints, *, value: HostArray | None = None) -> Tensor:
 def arange(start: Value, limit: Number, delta: Number, *, stash_type: int = 1) -> Tensor:
     first, dtype = known(start).item(), start.dtype
     count = max(ceil((limit - first) / delta) if dtype.kind == "f" else ceil_div(limit - first, delta), 0)
-    xp = namespace(shape=[count])
-    return xp.astype(first + xp.arange(count) * delta, dtype)
+    ends = np.array([first, first + max(count - 1, 0) * delta])
+    xp = namespace(ends, shape=[count])
+    return xp.astype(first + xp.arange(count) * delta, ends.dtype if is_too_wide(ends) else dtype)
 
 
 @lowers("EyeLike")

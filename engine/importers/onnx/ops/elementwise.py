@@ -1,7 +1,6 @@
 """Arithmetic and comparisons."""
 
 import operator
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -10,8 +9,9 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Tensor, lowers, namespace, placed
-from twinshade.importers.onnx.ops.casts import convert
-from twinshade.importers.values import Value, is_known, on_device
+from twinshade.importers.onnx.ops.casts import convert, widened
+from twinshade.importers.onnx.ops.movement import expand
+from twinshade.importers.values import Value, is_known, is_too_wide
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import broadcast
 
@@ -27,55 +27,62 @@ _ARITHMETIC = {
     **{"And": "logical_and", "Or": "logical_or", "Xor": "logical_xor"},
     **{"BitwiseAnd": "bitwise_and", "BitwiseOr": "bitwise_or", "BitwiseXor": "bitwise_xor"},
 }
-_ORDERING = {
-    **{"Equal": "equal", "Less": "less", "Greater": "greater", "Min": "minimum", "Max": "maximum"},
+_COMPARISONS = {
+    **{"Equal": "equal", "Less": "less", "Greater": "greater"},
     **{"LessOrEqual": "less_equal", "GreaterOrEqual": "greater_equal"},
 }
 
 
-def operands(*values: Value, saturate: bool = False) -> tuple[Any, ...]:
-    """The namespace in which values that broadcast together are combined, then the values.
-
-    With `saturate`, a constant too wide for the device, such as the int64 that means 'no bound', is its nearest.
-    """
+def operands(*values: Value) -> tuple[Any, ...]:
+    """The namespace in which values that broadcast together are combined, then the values."""
     shape = broadcast("the inputs", *(value.shape for value in values))
-    if namespace(*values, shape=shape) is np:
-        return np, *values
-    full_rank = any(value.size != 1 and value.ndim == len(shape) for value in values)
-
-    def place(value: Value) -> Array:
-        if is_known(value) and value.size == 1:
-            if saturate and value.dtype.kind in "iu":
-                value = np.clip(value, *dtypes.bounds(dtypes.canonical(value.dtype)))
-            if full_rank and value.ndim:
-                value = value.reshape(())  # a scalar takes none of a kernel's few buffers
-        return on_device(value)
-
-    return ts, *map(place, values)
+    xp = namespace(*values, shape=shape)
+    if xp is ts and any(value.size != 1 and value.ndim == len(shape) for value in values):
+        # A scalar takes none of a kernel's few buffers.
+        values = tuple(x.reshape(()) if is_known(x) and x.size == 1 and x.ndim else x for x in values)
+    return xp, *(placed(xp, value) for value in values)
 
 
 def _unary(name: str, x: Tensor) -> Tensor:
     return getattr(namespace(x), name)(x)
 
 
-def _combine(name: str, *values: Value, saturate: bool = False) -> Tensor:
-    xp, *tensors = operands(*values, saturate=saturate)
+def _combine(name: str, *values: Value) -> Tensor:
+    xp, *tensors = operands(*values)
     return reduce(getattr(xp, name), tensors)
 
 
-def _combining(name: str, saturate: bool) -> Callable[..., Tensor]:
-    return lambda *values: _combine(name, *values, saturate=saturate)
+def _compare(name: str, *values: Value) -> Tensor:
+    """All that the device can hold compares alike with a number beyond it, so there zero stands for the data."""
+    if not any(is_too_wide(x) and x.size == 1 for x in values):
+        return _combine(name, *values)
+    result = _combine(name, *(x if is_known(x) else np.zeros((), x.dtype) for x in values))
+    return expand(result, broadcast("the inputs", *(x.shape for x in values)))
+
+
+def _extreme(name: str, *values: Value) -> Tensor:
+    """A bound that the device's data cannot reach, such as the int64 that means 'none', acts as its nearest."""
+    if not all(map(is_known, values)):
+        end = name == "minimum"
+        values = tuple(
+            getattr(np, name)(x, dtypes.bounds(dtypes.canonical(x.dtype))[end]) if is_too_wide(x) else x for x in values
+        )
+    return _combine(name, *values)
 
 
 for _kind, _name in _UNARY.items():
     lowers(_kind)(partial(_unary, _name))
-for _kind, _name in (_ARITHMETIC | _ORDERING).items():
-    lowers(_kind)(_combining(_name, saturate=_kind in _ORDERING))
+for _kind, _name in _ARITHMETIC.items():
+    lowers(_kind)(partial(_combine, _name))
+for _kind, _name in _COMPARISONS.items():
+    lowers(_kind)(partial(_compare, _name))
+lowers("Min")(partial(_extreme, "minimum"))
+lowers("Max")(partial(_extreme, "maximum"))
 
 
 @lowers("Mean")
 def mean(*values: Value) -> Tensor:
-    return _combine("add", *values) / len(values)
+    return convert(_combine("add", *map(widened, values)) / len(values), values[0].dtype)
 
 
 @lowers("Div")
@@ -94,6 +101,8 @@ def power(base: Value, exponent: Value) -> Tensor:
     if is_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() in (1, 2, 3):
         return reduce(operator.mul, [placed(namespace(base), base)] * int(exponent.item()))
     xp, x, y = operands(base, exponent)
+    if x.dtype.kind != "f" and y.dtype.kind == "i":  # a negative power leaves only 1 and -1 whole
+        return convert(xp.where((y < 0) & (abs(x) != 1), 0, xp.pow(x, abs(y))), x.dtype)
     if x.dtype.kind == "f" or y.dtype.kind != "f":
         return convert(xp.pow(x, y), x.dtype)
     # The device's power may fall just short of a whole number, which truncation would turn into one less.
@@ -108,7 +117,7 @@ def bit_shift(x: Value, amount: Value, *, direction: str) -> Tensor:
 
 @lowers("Where")
 def where(condition: Value, x: Value, y: Value) -> Tensor:
-    xp, *tensors = operands(condition, x, y, saturate=True)
+    xp, *tensors = operands(condition, x, y)
     return xp.where(*tensors)
 
 
@@ -116,7 +125,7 @@ def where(condition: Value, x: Value, y: Value) -> Tensor:
 def clip(x: Value, min: Value = None, max: Value = None) -> Value:
     for name, bound in (("maximum", min), ("minimum", max)):
         if bound is not None:
-            x = _combine(name, x, np.array(bound, x.dtype) if isinstance(bound, float) else bound, saturate=True)
+            x = _extreme(name, x, np.array(bound, x.dtype) if isinstance(bound, float) else bound)
     return x
 
 

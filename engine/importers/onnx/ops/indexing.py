@@ -86,7 +86,9 @@ def nonzero(x: Tensor) -> Tensor:
 
 @lowers("Compress")
 def compress(x: Array, condition: Array, *, axis: int | None = None) -> Array:
-    return ts.take(x.reshape(-1) if axis is None else x, ts.nonzero(condition)[0], axis=axis or 0)
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    return ts.take(x, ts.nonzero(condition[: x.shape[axis]])[0], axis=axis)
 
 
 @lowers("TopK")

@@ -1,6 +1,7 @@
 """Matrix products and normalisations."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import twinshade as ts
 from twinshade.arrays import Array
@@ -23,7 +24,7 @@ def matmul(a: Array, b: Array) -> Array:
     return a @ b
 
 
-@lowers("Gemm", "com.microsoft.FusedMatMul", transBatchA=(0,), transBatchB=(0,))
+@lowers("Gemm")
 def gemm(
     a: Array,
     b: Array,
@@ -33,11 +34,15 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-    transBatchA: int = 0,
-    transBatchB: int = 0,
 ) -> Array:
     product = _times((a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB and b.ndim > 1 else b), alpha)
     return ts.astype(product if c is None or not beta else product + _times(c, beta), a.dtype)
+
+
+@lowers("com.microsoft.FusedMatMul", rest=gemm)
+def fused_matmul(a: Array, b: Array, *, transBatchA: int = 0, transBatchB: int = 0, **options: Any) -> Array:
+    """An operand whose batch is transposed has its rows first."""
+    return gemm(ts.moveaxis(a, 0, -2) if transBatchA else a, ts.moveaxis(b, 0, -2) if transBatchB else b, **options)
 
 
 @lowers("Einsum")
@@ -62,11 +67,15 @@ def batch_norm(
     momentum: float = 0.9,
     training_mode: int = 0,
     spatial: int = 1,
+    outputs: Sequence[str],
 ) -> tuple[Array, ...]:
-    """Without `spatial` the statistics have the shape of an image, and so broadcast."""
+    """Without `spatial` the statistics have the shape of an image, and so broadcast.
+
+    Before opset 14, a node is in training mode if it has more outputs than one.
+    """
     running = []
-    if training_mode:
-        axes = (0, *range(2, x.ndim))
+    if training_mode or any(outputs[1:]):
+        axes = (0, *range(2, x.ndim)) if spatial else 0
         measured = ts.mean(x, axis=axes), ts.var(x, axis=axes)
         running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), measured, strict=True)]
         mean, variance = measured

@@ -1,6 +1,6 @@
 """Ops that ask about shapes, or rearrange elements without looking at them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from math import prod
 
@@ -9,7 +9,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace, placed
-from twinshade.importers.values import Value
+from twinshade.importers.values import Value, is_too_wide, known
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.shapes import broadcast, ceil_div, normal_axes, normal_axis
 
@@ -21,6 +21,11 @@ def part(x: Tensor, axis: int, start: int | None, stop: int | None) -> Tensor:
 def along(x: Tensor, axis: int, rank: int) -> Tensor:
     """A vector shaped to broadcast along one axis of an array of this rank."""
     return x.reshape((-1,) + (1,) * (rank - 1 - normal_axis("the node", axis, rank)))
+
+
+def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """An axis that a node names twice counts once."""
+    return tuple(sorted({normal_axis("the node", axis, rank) for axis in axes}))
 
 
 @lowers("Shape")
@@ -45,7 +50,8 @@ def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
 
 @lowers("Squeeze")
 def squeeze(x: Tensor, axes: Ints | None = None) -> Tensor:
-    return namespace(x).squeeze(x, axis=tuple(axes or (axis for axis, n in enumerate(x.shape) if n == 1)))
+    axes = axes or [axis for axis, n in enumerate(x.shape) if n == 1]
+    return namespace(x).squeeze(x, axis=distinct_axes(axes, x.ndim))
 
 
 @lowers("Unsqueeze")
@@ -116,7 +122,8 @@ def pad(x: Tensor, pads: Ints, value: Value = None, axes: Ints | None = None, *,
     fill = np.array(value or 0, x.dtype) if value is None or isinstance(value, float) else value
     xp = namespace(x, fill, shape=[n + sum(width) for n, width in zip(x.shape, widths, strict=True)])
     options = {"constant_values": placed(xp, fill.reshape(()))} if mode == "constant" else {}
-    return xp.pad(placed(xp, x), widths, mode, **options)
+    x = known(x).astype(fill.dtype) if is_too_wide(fill) else placed(xp, x)
+    return xp.pad(x, widths, mode, **options)
 
 
 @lowers("Trilu", "com.microsoft.Trilu")

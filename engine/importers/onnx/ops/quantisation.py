@@ -172,7 +172,6 @@ def matmul_of_few_bits(
     block_size: int,
     bits: int = 4,
     accuracy_level: int = 0,
-    weight_prepacked: int = 0,
 ) -> Array:
     """`blocks` gives each of the K rows its block, where they are not in order."""
     if zeros is None:

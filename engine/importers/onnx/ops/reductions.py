@@ -9,9 +9,8 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
 from twinshade.importers.onnx.ops.casts import convert, widened
-from twinshade.importers.onnx.ops.movement import along, part
+from twinshade.importers.onnx.ops.movement import along, distinct_axes, part
 from twinshade.shared import dtypes
-from twinshade.shared.shapes import normal_axes
 
 Reduction = Callable[..., Tensor]  # of a namespace, a tensor, and the keywords `axis` and `keepdims`
 
@@ -55,12 +54,13 @@ _REDUCTIONS: dict[str, Reduction] = {
 def _reduce(
     reduction: Reduction, x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
-    axis = normal_axes("the reduction", axes or (() if noop_with_empty_axes else None), x.ndim)
+    axis = distinct_axes(axes or (() if noop_with_empty_axes else range(x.ndim)), x.ndim)
     return convert(reduction(namespace(x), x, axis=axis, keepdims=bool(keepdims)), x.dtype)
 
 
-def _find(name: str, x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Array:
-    found = getattr(ts, name)(ts.flip(x, axis=axis) if select_last_index else x, axis=axis, keepdims=bool(keepdims))
+def _find(name: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
+    xp = namespace(x)
+    found = getattr(xp, name)(xp.flip(x, axis=axis) if select_last_index else x, axis=axis, keepdims=bool(keepdims))
     return x.shape[axis] - 1 - found if select_last_index else found
 
 

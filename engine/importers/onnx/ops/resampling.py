@@ -1,6 +1,7 @@
 """Resizing and sampling images."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import floor
 
 import numpy as np
@@ -81,8 +82,12 @@ def resize(
 
 @lowers("Resize", "Upsample", mode=_METHODS)
 def upsample(x: Array, scales: Value, *, mode: str = "nearest") -> Array:
-    rounding = "floor" if known(scales).min() >= 1 else "ceil"
-    return resize(x, scales=scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode=rounding)
+    """The nearest pixel is the one before where an axis grows, and the one after where it shrinks."""
+    factors = known(scales)
+    stretch = partial(resize, mode=mode, coordinate_transformation_mode="asymmetric")
+    if mode == "nearest" and factors.min() < 1:
+        x, factors = stretch(x, scales=factors.clip(max=1), nearest_mode="ceil"), factors.clip(min=1)
+    return stretch(x, scales=factors, nearest_mode="floor")
 
 
 @lowers("GridSample", "com.microsoft.GridSample", mode=_METHODS, padding_mode=("zeros", "border", "reflection"))
