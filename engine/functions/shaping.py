@@ -30,11 +30,6 @@ __all__ = [
 ]
 
 
-def unchanged(x: Array) -> Array:
-    """A new handle to the same value, so that assigning to either leaves the other alone."""
-    return Array(*x._planes)
-
-
 def flat_or_along(op: str, x: ArrayLike, axis: int | None) -> tuple[Array, int]:
     """An array and its axis counted from 0, where None means the one axis of the flattened array."""
     x = as_array(x, op)

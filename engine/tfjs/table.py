@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from twinshade.arrays import Array, ArrayLike
-from twinshade.functions.shaping import unchanged
 from twinshade.shared.errors import ArgumentError, TwinshadeError
 from twinshade.tfjs import (
     creation,
@@ -59,7 +58,7 @@ def run_kernel(
         error.args = (f"{name}: {error}",)
         raise
     # Each output is a handle of its own, so that assigning to it never changes an input.
-    return [unchanged(y) for y in ([result] if isinstance(result, Array) else result)]
+    return [y.copy() for y in ([result] if isinstance(result, Array) else result)]
 
 
 @cache
