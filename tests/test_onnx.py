@@ -360,15 +360,11 @@ NOISE = """g (float[8] x) => (float[] y, float[] seeded, float[] trips) <int64 t
 }"""
 
 
-def test_random_nodes_draw_afresh_and_a_seed_starts_a_sequence(backend, load):
-    """As a session of ONNX Runtime does."""
-    model, again, x = load(parse(NOISE)), load(parse(NOISE)), {"x": np.zeros(8)}
-    assert "seeded" in str(again)  # describing it draws nothing
-    first, second = model.run(x), model.run(x)
-    assert all((first[name] != second[name]).all() for name in first)
+def test_random_nodes_draw_afresh_unless_they_have_a_seed(backend, load):
+    model, x = load(parse(NOISE)), {"x": np.zeros(8)}
+    first = model.run(x)
     assert (first["trips"][0] != first["trips"][1]).all()
-    for earlier in (first, second):
-        assert [np.array_equal(earlier[name], y) for name, y in again.run(x).items()] == [False, True, True]
+    assert [np.array_equal(first[name], y) for name, y in model.run(x).items()] == [False, True, True]
 
 
 def test_parity_gives_every_backend_the_same_draws(load):
@@ -394,8 +390,6 @@ WIDE = {"top": np.array(2**63 - 1), "far": np.array(2**40), "pair": np.array([2*
         "y = Add(x, far)",
         "y = Clip(x, far, top)",
         "y = Concat <axis = 0> (x, pair)",
-        "equal = Equal(x, top)  y = Cast <to = 7> (equal)",
-        "low = Less(x, zero)  y = Where(low, top, x)",
         "low = Less(x, zero)  masked = Where(low, top, x)  y = ArgMin(masked)",
         "bound = CastLike(far, x)  y = Min(x, bound)",
     ],
@@ -404,6 +398,33 @@ def test_integers_beyond_32_bits_are_exact(load, body, x):
     proto = parse(f"g (int64[N] x) => (int64[] y) {{ {body} }}", **WIDE)
     (want,) = ReferenceEvaluator(proto).run(None, {"x": np.array(x)})
     np.testing.assert_array_equal(load(proto).run({"x": x})["y"], want, strict=True)
+
+
+@pytest.mark.parametrize("sentinel", [2**63 - 1, -(2**63), 10**12])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "masked = Where(low, sentinel, x)  y = ArgMax(masked)",
+        "masked = Where(low, sentinel, x)  found = Equal(masked, sentinel)  y = Where(found, zero, masked)",
+        "like = CastLike(sentinel, x)  masked = Where(low, x, like)  y = ArgMin(masked)",
+        "size = Shape(x)  zeros = Expand(zero, size)  above = Greater(zeros, sentinel)  y = Where(above, x, zero)",
+    ],
+)
+def test_sentinels_stay_on_the_device(load, body, sentinel):
+    text = f"g (int64[N] x) => (int64[] y) {{ low = Less(x, zero)  {body} }}"
+    proto, x = parse(text, sentinel=np.array(sentinel), zero=np.array(0)), np.array([5, -3, 9, -7, 2])
+    model, (want,) = load(proto), ReferenceEvaluator(proto).run(None, {"x": x})
+    assert_close(model.run({"x": x})["y"].astype(np.int32), want)
+    assert_close(ts.jit(model)(x), want)
+    assert ts.explain(model, np.zeros(2**20 + 1, np.int32), backend="webgpu").launches
+
+
+def test_a_sentinel_in_an_output_is_the_nearest_integer_of_32_bits(backend, load):
+    text = "g (bool[2] c, int64[2] x) => (int64[] y, int64[] z) { y = Where(c, top, x)  z = Where(c, x, bottom) }"
+    model = load(parse(text, top=np.array(2**63 - 1), bottom=np.array([-(2**63)])))
+    for run in (model, ts.jit(model)):
+        results = run(np.array([True, False]), np.array([1, 2]))
+        assert [y.tolist() for y in results] == [[2**31 - 1, 2], [1, -(2**31)]]
 
 
 @pytest.mark.parametrize(("node", "size"), [("TopK <axis = 0> (x, one)", 2), ("Neg(x)", 2**20 + 1)])

@@ -1,4 +1,4 @@
-"""Keys for a model's random nodes, which draw afresh at every run and at every trip of a loop.
+"""Keys for a model's random nodes, which draw afresh at every trip of a loop and, with no seed, at every run.
 
 A plan is pure, so such a node runs untraced, between two plans, and takes its key from the run under way.
 """
@@ -17,7 +17,7 @@ from twinshade.importers.limits import leave_trace
 
 
 class Draws:
-    """How often each node with a seed has drawn. If `repeatable`, the nodes without one count too, together."""
+    """How often in a run each node with a seed has drawn. If `repeatable`, those without one count too, together."""
 
     def __init__(self, repeatable: bool = False) -> None:
         self._repeatable = repeatable
@@ -34,11 +34,11 @@ _current: ContextVar[Draws] = ContextVar("draws")
 
 
 @contextmanager
-def drawing_from(draws: Draws) -> Iterator[None]:
+def drawing() -> Iterator[None]:
     """Around a run. One that a user traces, or that `parity` repeats, must draw the same on every backend."""
     state = context.current()
     is_repeated = state.tracing or not all(tape.opens_jit for tape in state.tapes)
-    token = _current.set(Draws(repeatable=True) if is_repeated else draws)
+    token = _current.set(Draws(repeatable=is_repeated))
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ import numpy as np
 
 from twinshade import trees
 from twinshade.arrays import Array
-from twinshade.importers.draws import Draws, drawing_from
+from twinshade.importers.draws import drawing
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files
 from twinshade.importers.formats import format_of
@@ -43,7 +43,6 @@ class Model:
         self._output_names = tuple(info.name for info in program.outputs)
         self._accepted = {info.name: info for info in program.inputs}
         self._dtypes = {info.name: info.dtype for info in (*program.inputs, *program.outputs)} | program.dtypes
-        self._draws = Draws()
         self._route = lru_cache(_ROUTES)(partial(program.route, half=precision == "float16"))
 
     @cached_property
@@ -65,7 +64,7 @@ class Model:
         else:
             keys = tuple(outputs) if isinstance(outputs, Iterable) and not isinstance(outputs, str) else (outputs,)
             wanted = tuple(map(self._value_named, keys))
-        with drawing_from(self._draws):
+        with drawing():
             results = self._route(tuple(given), wanted)(list(given.values()))
         return {
             key: _to_numpy(key, x, self._dtypes.get(name)) for key, name, x in zip(keys, wanted, results, strict=True)
@@ -79,7 +78,7 @@ class Model:
                 f"the model takes one array for each of its inputs ({_listed(names)}), but was given {len(arrays)} "
                 "arguments; to pass a dict, use model.run"
             )
-        with drawing_from(self._draws):
+        with drawing():
             results = self._route(names, self._output_names)(list(map(conform, self.inputs, arrays)))
         results = trees.map_leaves(lambda x: on_device(x) if is_known(x) else x, results)
         return results[0] if len(results) == 1 else tuple(results)

@@ -4,12 +4,20 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
-from twinshade.nn.arguments import from_channels_last, per_channel, real, to_channels_last
-from twinshade.nn.windows import Padding, PerAxis, padding_pairs, sliding_window
+from twinshade.nn.arguments import (
+    Padding,
+    PerAxis,
+    from_channels_last,
+    padding_pairs,
+    per_channel,
+    real,
+    sliding_window,
+    to_channels_last,
+)
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32
-from twinshade.shared.errors import ArgumentError, ShapeError
+from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import convolution as ops
 from twinshade.shared.ops.windows import Window
 from twinshade.shared.shapes import Shape, round_up
@@ -157,21 +165,18 @@ def conv_transpose(
             f"{name}: the input has {x.shape[-1]} channels but the weights take {weights.shape[-1]}; "
             f"give weights whose {'first' if channels_first else 'last'} axis is {x.shape[-1]}"
         )
-    extra = shapes.integers(name, "output_padding", output_padding, rank, least=0)
-    asked = None if output_shape is None else shapes.integers(name, "output_shape", output_shape, rank, least=0)
-    if asked is None or any(extra):
+    if output_shape is None:
         smallest = _transposed_shape(name, places, size, strides, padding, dilations)
+        extra = shapes.integers(name, "output_padding", output_padding, rank, least=0)
         space = tuple(n + more for n, more in zip(smallest, extra, strict=True))
-        if asked not in (None, space):
-            raise ArgumentError(f"{name}: output_padding {extra} gives {space}, not output_shape {asked}; give one")
-    if asked is None:
         window = sliding_window(name, smallest, size, strides, padding, dilations, least_padding=None)
         window = Window(s._replace(length=n, places=m) for s, n, m in zip(window, space, places, strict=True))
     else:
-        window = sliding_window(name, asked, size, strides, padding, dilations, least_padding=None)
+        space = shapes.integers(name, "output_shape", output_shape, rank, least=0)
+        window = sliding_window(name, space, size, strides, padding, dilations, least_padding=None)
         if window.places != places:
             raise ShapeError(
-                f"{name}: conv maps output_shape {asked} to {window.places}, not to the input's {places}; "
+                f"{name}: conv maps output_shape {space} to {window.places}, not to the input's {places}; "
                 "change it, or the padding"
             )
     return _finish(name, _images(x, weights, window, groups), bias, channels_first)

@@ -17,25 +17,19 @@ def convert(x: Value, dtype: DType) -> Value:
     return x.astype(dtype) if namespace(x) is np else ts.astype(on_device(x), dtype)
 
 
-def _exactly(x: Value, dtype: DType) -> Value:
-    if x.dtype == np.uint32 and dtype == np.int64 and namespace(x) is ts:
-        raise UnsupportedModelError("a cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
-    return convert(x, dtype)
-
-
 @lowers("Cast")
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     """The other attributes concern 8-bit floats alone."""
-    return _exactly(x, DTYPES[to])
+    if x.dtype == np.uint32 and DTYPES[to] == np.int64 and namespace(x) is ts:
+        raise UnsupportedModelError("Cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
+    return convert(x, DTYPES[to])
 
 
 @lowers("CastLike")
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    if is_known(x) and not is_known(like) and like.dtype.kind in "iu" and like.dtype.itemsize == 4:
-        wide = np.asarray(x, f"{like.dtype.kind}8")  # on the device, 32 bits may stand for 64
-        if is_too_wide(wide):
-            return wide
-    return _exactly(x, like.dtype)
+    if is_too_wide(x) and not is_known(like) and like.dtype == dtypes.canonical(x.dtype):
+        return x  # on the device, 32 bits may stand for 64
+    return convert(x, like.dtype)
 
 
 @lowers("BitCast")

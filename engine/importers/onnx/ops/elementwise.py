@@ -10,7 +10,6 @@ import twinshade as ts
 from twinshade.arrays import Array
 from twinshade.importers.onnx.lowering import Tensor, lowers, namespace, placed
 from twinshade.importers.onnx.ops.casts import convert, widened
-from twinshade.importers.onnx.ops.movement import expand
 from twinshade.importers.values import Value, is_known, is_too_wide
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import broadcast
@@ -43,6 +42,19 @@ def operands(*values: Value) -> tuple[Any, ...]:
     return xp, *(placed(xp, value) for value in values)
 
 
+def _nearest(x: Value) -> Value:
+    return np.clip(x, *dtypes.bounds(dtypes.canonical(x.dtype)))
+
+
+def _operands_with_sentinels(*values: Value) -> tuple[Any, ...]:
+    """As `operands`, but on the device a single number beyond 32 bits, such as INT64_MAX, acts as its nearest.
+
+    `Where` and the comparisons must agree on this, since a model may fill with a sentinel and then look for it.
+    """
+    xp, *tensors = operands(*(_nearest(x) if is_too_wide(x) and x.size == 1 else x for x in values))
+    return operands(*values) if xp is np else (xp, *tensors)
+
+
 def _unary(name: str, x: Tensor) -> Tensor:
     return getattr(namespace(x), name)(x)
 
@@ -53,16 +65,13 @@ def _combine(name: str, *values: Value) -> Tensor:
 
 
 def _compare(name: str, *values: Value) -> Tensor:
-    """All that the device can hold compares alike with a number beyond it, so there zero stands for the data."""
-    if not any(is_too_wide(x) and x.size == 1 for x in values):
-        return _combine(name, *values)
-    result = _combine(name, *(x if is_known(x) else np.zeros((), x.dtype) for x in values))
-    return expand(result, broadcast("the inputs", *(x.shape for x in values)))
+    xp, a, b = _operands_with_sentinels(*values)
+    return getattr(xp, name)(a, b)
 
 
 def _extreme(name: str, *values: Value) -> Tensor:
-    """A bound that the device's data cannot reach, such as the int64 that means 'none', acts as its nearest."""
-    if not all(map(is_known, values)):
+    """A bound that narrower data cannot reach, such as the int64 that means 'none', acts as its nearest."""
+    if not all(map(is_too_wide, values)):
         end = name == "minimum"
         values = tuple(
             getattr(np, name)(x, dtypes.bounds(dtypes.canonical(x.dtype))[end]) if is_too_wide(x) else x for x in values
@@ -117,7 +126,7 @@ def bit_shift(x: Value, amount: Value, *, direction: str) -> Tensor:
 
 @lowers("Where")
 def where(condition: Value, x: Value, y: Value) -> Tensor:
-    xp, *tensors = operands(condition, x, y)
+    xp, *tensors = _operands_with_sentinels(condition, x, y)
     return xp.where(*tensors)
 
 
