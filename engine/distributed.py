@@ -53,7 +53,8 @@ def map_model(model: Model, items: Any, *, read: Reader | None = None) -> Any:
     For an array, each chunk of its first axis is a batch, and the result is a lazy Dask array. For files, the
     result is a list in their order. A model with several outputs gives tuples. Workers read `.npy` files, `.npz`
     files and pictures (as 0 to 1), unless `read(path)` is given to make the input, or a dict of inputs.
-    Paths are made absolute here; an address such as `s3://bucket/a.jpg` reaches `read` as it is.
+    Paths are made absolute here; an address such as `s3://bucket/a.jpg` reaches `read` as it is. For an array,
+    `read` is ignored.
 
     >>> logits = ts.distributed.map_model(ts.load("model.onnx"), ["a.jpg", "b.jpg"])  # doctest: +SKIP
     """
@@ -64,11 +65,11 @@ def map_model(model: Model, items: Any, *, read: Reader | None = None) -> Any:
         raise MissingPackageError('map_model needs Dask; install it with: pip install "twinshade[dask]"') from error
     if not isinstance(model, Model):
         raise ArgumentError(f"map_model: model must come from ts.load, not be a {type(model).__name__}")
-    if not model.inputs:
-        raise ArgumentError("map_model: the model has no input to give the items to; call model.run({}) instead")
     is_array = isinstance(items, dask.array.Array)
-    if read is not None and (is_array or not callable(read)):
-        raise ArgumentError("map_model: read must be a function, and applies only to a list of paths")
+    if not model.inputs and (is_array or read is None):
+        raise ArgumentError("map_model: the model has no input to give the items to; call model.run({}) instead")
+    if not (is_array or read is None or callable(read)):
+        raise ArgumentError(f"map_model: read must be a function, not a {type(read).__name__}")
     pickled = pickle.dumps(model)
     digest = hashlib.sha256(pickled).hexdigest()
     # A task rather than scattered data, so that the scheduler can send it again when a worker dies.

@@ -82,8 +82,6 @@ class Optimizer(ABC):
             if x.shape != p.shape:
                 raise ShapeError(f"{op}: a parameter of shape {p.shape} has a gradient or state of shape {x.shape}")
         new, *kept = update(*arrays)
-        if new.shape != p.shape:
-            raise ShapeError(f"{op}: the learning rate turns shape {p.shape} into {new.shape}; make it one number")
         return ts.astype(new, p.dtype), *kept
 
     def _parameter(self, p: ArrayLike) -> Array:

@@ -14,7 +14,9 @@ from twinshade.shared.shapes import Shape
 def numbers(op: str, name: str, value: Any, shape: Shape = (), least: float = -inf, most: float = inf) -> Any:
     """An option that the host needs, broadcast to `shape`, as a float or lists of them. It is never NaN."""
     try:
-        found = np.broadcast_to(np.asarray(value).astype(np.float64, casting="same_kind"), shape)
+        given = np.asarray(value)
+        is_complex = given.dtype.kind == "c"  # which an unsafe cast would take, with only a warning
+        found = np.broadcast_to(given.astype(np.float64, casting="safe" if is_complex else "unsafe"), shape)
     except TwinshadeError:  # such as the TraceError by which jit learns that a float must be fixed
         raise
     except (TypeError, ValueError):
@@ -38,7 +40,6 @@ def coefficient(op: str, name: str, value: Any) -> float | Array:
     return x
 
 
-def check_share(op: str, name: str, value: Any) -> None:
+def share(op: str, name: str, value: Any) -> float | Array:
     """A number from 0 to 1, or an array, whose value may not be known yet."""
-    if type(value) is not Array:
-        numbers(op, name, value, least=0, most=1)
+    return value if type(value) is Array else numbers(op, name, value, least=0, most=1)

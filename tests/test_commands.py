@@ -33,10 +33,11 @@ def test_parity_prints_a_table(reference, code, row, capsys, monkeypatch):
     assert printed.count(row) == 3 and ("doubling" in printed) == bool(code)
 
 
-@pytest.mark.parametrize("words", [["--precision", "float16"], ["model.onnx", "--family", "linalg"]])
-def test_parity_refuses_an_option_that_it_would_ignore(words, capsys):
-    assert main(["parity", *words]) == 2
-    assert f"{words[-2]} has no use" in capsys.readouterr().err
+def test_parity_notes_an_option_that_it_ignores(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("twinshade.cli.cases.family_cases", lambda *_: [])
+    for words in (["--precision", "float16"], [str(dense_graph(tmp_path)[0]), "--family", "linalg"]):
+        assert main(["parity", *words]) == 0
+        assert f"{words[-2]} is ignored" in capsys.readouterr().err
 
 
 def test_bench_times_a_model(tmp_path, capsys, backend):

@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -134,6 +135,24 @@ def test_a_result_that_equals_its_input_is_another_array(unchanged):
     assert once is not x and unchanged(once) is not once
 
 
+def test_options_that_do_not_apply_are_ignored(backend):
+    x = np.float32([1, 3, 5, 9]).reshape(1, 4, 1)
+    pooled = ts.image.resize(x, 2, "area", axes=1, coordinates="tf_crop_and_resize", roi=(0, 0.5))
+    assert_close(pooled.ravel(), np.array([2.0, 7.0]))
+    spread = ts.nn.conv_transpose(x, ones(2, 1, 1), strides=2, output_shape=8, output_padding=1)
+    assert_close(spread, x.repeat(2, axis=1))
+
+
+def test_a_bias_may_be_complex():
+    assert ts.nn.conv1d(ones(1, 1, 3), ones(1, 3, 1), [1j]).tolist() == [[[3 + 1j]]]
+
+
+@pytest.mark.parametrize("half", [Fraction(1, 2), "0.5"])
+def test_a_real_option_is_whatever_float_takes(half):
+    assert ts.image.resize(ones(4, 4, 1), scales=half).shape == (2, 2, 1)
+    assert set(ts.nn.dropout(ones(40), half, ts.random.key(0)).tolist()) == {0, 2}
+
+
 def test_nothing_to_suppress(backend):
     indices, scores = ts.image.non_max_suppression(ones(2, 4), [0.1, 0.2], score_threshold=0.5)
     assert (indices.shape, indices.dtype, scores.shape) == ((0,), ts.int32, (0,))
@@ -178,12 +197,8 @@ BAD = [
     ("crop_and_resize", ShapeError, (IMAGES, ones(2, 4), [0], 2), {}),
     ("non_max_suppression", ShapeError, (ones(2, 4), ones(3)), {}),
     ("non_max_suppression", ArgumentError, (ones(2, 4), ones(2)), {"soft_nms_sigma": 1j}),
-    ("resize", ArgumentError, (IMAGES, 2, "area"), {"coordinates": "tf_crop_and_resize", "roi": (0, 0.5)}),
     ("resize", ArgumentError, (IMAGES, [[1], [1, 2]]), {}),
     ("crop_and_resize", LimitError, (IMAGES, ones(1, 4), [0], 10**12), {}),
-    ("conv2d", DTypeError, (IMAGES, ones(1, 1, 3, 4), 1j), {}),
-    ("conv_transpose", ArgumentError, (IMAGES, ones(2, 2, 1, 3)), {"output_shape": 5, "output_padding": 1}),
-    ("gelu", ArgumentError, (IMAGES, "erf"), {}),
     ("elu", ArgumentError, (IMAGES, None), {}),
     ("celu", ArgumentError, (IMAGES, "1"), {}),
     ("selu", ArgumentError, (IMAGES,), {"scale": None}),

@@ -81,10 +81,14 @@ def test_the_default_tolerance(got, want, ok):
     assert compare(np.asarray(got), np.asarray(want)).ok == ok
 
 
-@pytest.mark.parametrize("options", [{"rtol": "1e-3"}, {"atol": -1}, {"backends": 3}, {"backends": []}])
+@pytest.mark.parametrize("options", [{"rtol": "tight"}, {"atol": -1}, {"backends": 3}, {"backends": []}])
 def test_bad_options(options):
     with pytest.raises(ts.TwinshadeError, match=r"^parity: "):
         ts.parity(ts.exp, np.ones(3), **options)
+
+
+def test_a_tolerance_may_be_an_array():
+    assert ts.parity(ts.exp, np.ones(3), atol=np.array([1e-5, 1e-4, 1e-3])).ok
 
 
 def test_a_profile_prints_and_saves_a_trace(backend, tmp_path):

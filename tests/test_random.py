@@ -60,6 +60,8 @@ def test_edges():
         key = ts.random.key(0)
         assert ts.random.fold_in(key, -1).tolist() == ts.random.fold_in(key, 2**32 - 1).tolist()
         assert ts.random.choice(0, 0, p=[]).shape == (0,)
+        for replace in (True, False):
+            assert 2 not in ts.random.choice(3, 2, replace, p=[0.8, 0.2, 1 - 0.8 - 0.2]).tolist()
         assert ts.random.integers(key, 2, np.int8([-128, 126]), [-127, 127], dtype=ts.int8).tolist() == [-128, 126]
 
 

@@ -73,6 +73,11 @@ def test_settings_may_be_arguments_of_jit():
             assert_close(step(TARGET, 0.1, decay), TARGET * (1 - 0.1 * decay))
 
 
+def test_a_learning_rate_broadcasts_with_the_parameters():
+    optimizer = ts.optim.SGD(ts.asarray([0.25]))
+    assert_close(optimizer.update(1.0, 2.0, optimizer.init(1.0))[0], np.array([0.5]))
+
+
 ADAM, ONES = ts.optim.Adam(), np.ones(3)
 
 
@@ -85,7 +90,6 @@ ADAM, ONES = ts.optim.Adam(), np.ones(3)
         (lambda: ts.optim.Adam(betas=(0.9, 1.0)), ts.ArgumentError, "betas"),
         (lambda: ts.optim.Adam(betas=0.9), ts.ArgumentError, "betas must be 2 numbers"),
         (lambda: ts.optim.SGD(lambda step: None).update(1.0, 1.0, {"step": 0}), ts.ArgumentError, "learning rate"),
-        (lambda: ts.optim.SGD(lambda step: ONES).update(1.0, 1.0, {"step": 0}), ts.ShapeError, "learning rate"),
         (lambda: ADAM.init(np.arange(3)), ts.DTypeError, "floats"),
         (lambda: ADAM.update(ONES, ADAM.init(ONES), ONES), ts.ArgumentError, "params, grads, state"),
         (lambda: ADAM.update(ONES, ONES[:1], ADAM.init(ONES)), ts.ShapeError, r"\(1,\)"),

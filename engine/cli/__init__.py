@@ -14,7 +14,8 @@ def _parity(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> i
     has_model = arguments.model is not None
     for name in ("family",) if has_model else ("input", "shape", "pixels", "precision"):
         if getattr(arguments, name) != parser.get_default(name):
-            raise ts.ArgumentError(f"parity: --{name} has no use {'with' if has_model else 'without'} a model")
+            note = f"twinshade: --{name} is ignored {'with' if has_model else 'without'} a model"
+            literal_console(stderr=True).print(note, style="yellow")
     return models.model_parity(arguments) if has_model else cases.run_cases(arguments)
 
 
@@ -26,7 +27,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"twinshade {ts.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands.add_parser("doctor", help="list devices and limits, and check each").set_defaults(handler=doctor.doctor)
-    parity = commands.add_parser("parity", help="compare the backends on the op cases, or on a model")
+    parity = commands.add_parser(
+        "parity",
+        help="compare the backends on the op cases, or on a model",
+        epilog="With a model, --family is ignored. Without one, so are the options for its inputs and precision.",
+    )
     parity.add_argument("model", nargs="?", metavar="MODEL", help="a model's file, folder or hf:// address")
     cases.add_options(parity)
     models.add_input_options(parity)

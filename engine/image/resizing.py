@@ -43,7 +43,8 @@ def resize(
 
     `method` is "nearest", which keeps the dtype, "bilinear", "bicubic", or "area", which is adaptive average
     pooling. Scaled sizes round down, unless `size` is given too and rounds them up.
-    The other options are those of ONNX's Resize, and do not apply to "area":
+    The other options are those of ONNX's Resize. "area" ignores them, except that it too gives `fill_value` where
+    a `roi` leaves the image:
 
     - `coordinates`: "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn",
       "align_corners", "asymmetric", or "tf_crop_and_resize", which reads the `roi`, a (start, end) pair of
@@ -73,8 +74,6 @@ def resize(
     is_crop = coordinates == "tf_crop_and_resize"
     if roi is not None and not is_crop:
         raise ArgumentError(f"resize: {coordinates!r} has no use for roi; pass coordinates='tf_crop_and_resize'")
-    if roi is not None and method == "area":
-        raise ArgumentError("resize: 'area' has no use for roi; slice the images, or use another method")
     regions = numbers("resize", "roi", (0, 1) if roi is None else roi, (len(axes), 2), -_MAX_LENGTH, _MAX_LENGTH)
     cubic = numbers("resize", "cubic_coefficient", cubic_coefficient, least=-3, most=3)
     options = (method, coordinates, rounding, bool(antialias), cubic, bool(exclude_outside))

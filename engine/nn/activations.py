@@ -161,9 +161,7 @@ def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     0.8413
     """
     x, dtype = widened("gelu", x)
-    if isinstance(approximate, str):  # PyTorch's words, both of which are truthy
-        approximate = shapes.option("gelu", "approximate", approximate, ("none", "tanh")) == "tanh"
-    if approximate:
+    if approximate and approximate != "none":  # PyTorch's word for the exact form is truthy
         return cast(x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), dtype)
     return cast(x * (0.5 + 0.5 * ts.erf(x * math.sqrt(0.5))), dtype)
 

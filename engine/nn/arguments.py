@@ -31,7 +31,7 @@ def integer_array(op: str, name: str, value: ArrayLike) -> Array:
 
 def per_channel(op: str, name: str, value: ArrayLike, shape: Shape, axis: int) -> Array:
     """A vector laid along `axis` of `shape`. A value of another rank must broadcast to `shape` as it is."""
-    (given,) = real(op, value)
+    given = as_array(value, op)
     laid = ts.reshape(given, (given.size, *[1] * (len(shape) - 1 - axis))) if given.ndim == 1 else given
     if not fits(laid.shape, shape):
         raise ShapeError(

@@ -4,16 +4,8 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import cast
 from twinshade.gradients import gradient
-from twinshade.nn.arguments import (
-    Padding,
-    PerAxis,
-    from_channels_last,
-    padding_pairs,
-    per_channel,
-    real,
-    sliding_window,
-    to_channels_last,
-)
+from twinshade.nn.arguments import from_channels_last, per_channel, real, to_channels_last
+from twinshade.nn.windows import Padding, PerAxis, padding_pairs, sliding_window
 from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32
@@ -152,7 +144,8 @@ def conv_transpose(
     So `weights` is (*size, outputs / groups, inputs), or with `channels_first` (inputs, outputs / groups,
     *size). Padding crops the result, and negative padding extends it. A strided `conv` maps several sizes
     to one: choose among them by the spatial `output_shape`, or add `output_padding` to the default, which
-    is the input's size times the stride for "same" and otherwise the smallest.
+    is the input's size times the stride for "same" and otherwise the smallest. Beside `output_shape`,
+    `output_padding` is ignored.
 
     >>> ts.nn.conv_transpose([[[1.0], [2.0]]], ts.ones((3, 1, 1)), strides=2)[0, :, 0].tolist()
     [1.0, 1.0, 3.0, 2.0, 2.0]

@@ -6,7 +6,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, integer_array, widened
-from twinshade.options import check_share
+from twinshade.options import share
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32, DType
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError
@@ -79,14 +79,14 @@ def cross_entropy(
     op = "cross_entropy"
     (x, dtype), labels = widened(op, logits), as_array(labels, op)
     axis = shapes.normal_axis(op, axis, x.ndim)
-    check_share(op, "label_smoothing", label_smoothing)
+    smoothing = share(op, "label_smoothing", label_smoothing)
     logs = ts.nn.log_softmax(x, axis)
     if labels.shape != x.shape:
-        losses, count = _labelled(op, logs, labels, axis, ignore_index, label_smoothing)
+        losses, count = _labelled(op, logs, labels, axis, ignore_index, smoothing)
         return _reduced(op, losses, reduction, dtype, count)
     if ignore_index is not None:
         raise ArgumentError(f"{op}: ignore_index applies to integer labels, not to probabilities")
-    targets = widened(op, labels)[0] * (1 - label_smoothing) + label_smoothing / max(x.shape[axis], 1)
+    targets = widened(op, labels)[0] * (1 - smoothing) + smoothing / max(x.shape[axis], 1)
     return _reduced(op, -ts.sum(_weighed(targets, logs), axis=axis), reduction, dtype)
 
 

@@ -4,7 +4,7 @@ import twinshade as ts
 from twinshade.arrays import Array, ArrayLike
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import widened
-from twinshade.options import check_share
+from twinshade.options import share
 
 
 def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True) -> Array:
@@ -16,8 +16,8 @@ def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True)
     [0.0, 2.0]
     """
     x, dtype = widened("dropout", x)
-    check_share("dropout", "rate", rate)
+    lost = share("dropout", "rate", rate)
     if training:
-        scale = 1 / ts.where(rate < 1, 1 - rate, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
-        x = ts.where(ts.random.uniform(key, x.shape) >= rate, x * scale, 0.0)
+        scale = 1 / ts.where(lost < 1, 1 - lost, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
+        x = ts.where(ts.random.uniform(key, x.shape) >= lost, x * scale, 0.0)
     return cast(x, dtype).copy()

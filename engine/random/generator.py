@@ -15,6 +15,7 @@ from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError, TraceError
 
+_ROUNDING = 1e-5  # of the greatest weight; one found by subtraction may be this far below 0
 _counting = threading.Lock()  # one for all, so that a Generator holds nothing that cannot be pickled
 
 
@@ -82,11 +83,11 @@ def _weights(p: ArrayLike, n: int, needed: int) -> Array:
     if weights.shape != (n,):
         raise ShapeError(f"choice: p has shape {weights.shape}; give one probability for each of {n}")
     if (known := weights._node.host) is not None:
-        if (wrong := known[~np.isfinite(known) | (known < 0)]).size:
+        if (wrong := known[~np.isfinite(known) | (known < -_ROUNDING * known.max(initial=0))]).size:
             raise ArgumentError(f"choice: p holds {wrong[0]}; give finite probabilities of 0 or more")
-        if (possible := np.count_nonzero(known)) < needed:
+        if (possible := np.count_nonzero(known > 0)) < needed:
             raise ArgumentError(f"choice: p has {possible} probabilities above 0, and this draw needs {needed}")
-    return weights
+    return ts.where(weights > 0, weights, 0)
 
 
 def default_rng(seed: ArrayLike = None) -> Generator:

@@ -122,6 +122,11 @@ def _locate(run: _Run, reference: _Run, differ: Compare) -> Divergence | None:
     return None
 
 
+def _tolerance(name: str, value: Any) -> Any:
+    """None, a number, or an array that broadcasts with the results."""
+    return None if value is None else np.array(numbers("parity", name, value, np.shape(value), least=0))
+
+
 def parity(
     fn: Callable[..., Any],
     *args: Any,
@@ -139,8 +144,7 @@ def parity(
     True
     """
     check_callable(fn, "parity")
-    rtol = None if rtol is None else numbers("parity", "rtol", rtol, least=0)
-    atol = None if atol is None else numbers("parity", "atol", atol, least=0)
+    rtol, atol = _tolerance("rtol", rtol), _tolerance("atol", atol)
     is_one = isinstance(backends, str) or not isinstance(backends, Iterable)
     given = registry.NAMES if backends is None else [backends] if is_one else backends
     names = list(dict.fromkeys(backend_name(name, "parity", auto=False) for name in given))

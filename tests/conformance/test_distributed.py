@@ -114,6 +114,11 @@ def test_chained_models_are_each_loaded_once(here, tmp_path, monkeypatch, rng):
     assert len(loads) == 2
 
 
+def test_a_reader_is_ignored_for_an_array(here, tmp_path):
+    y = ts.distributed.map_model(one_node(tmp_path, "Neg"), da.ones((4, 3), dtype=np.float32), read=np.load)
+    assert_close(y.compute(), -np.ones((4, 3)))
+
+
 def test_a_reader_gets_absolute_paths_and_untouched_addresses(model, here, tmp_path, monkeypatch):
     seen = set()
     monkeypatch.chdir(tmp_path)
@@ -127,7 +132,6 @@ def test_mistakes_are_named(model, here, tmp_path):
     x = da.ones((5, 6), chunks=3)
     for error, words, chosen, items, read in [
         (ts.ArgumentError, "Dask array or a list of paths", model, np.ones((2, 6)), None),
-        (ts.ArgumentError, "only to a list of paths", model, x, np.load),
         (ts.ArgumentError, "must be a function", model, ["a.npy"], "npy"),
         (ts.ArgumentError, "no input", one_node(tmp_path, "Constant", (), value_float=1.0), ["a.npy"], None),
         (ts.ShapeError, "no first axis", one_node(tmp_path, "Transpose"), x, None),

@@ -79,7 +79,9 @@ function conform(tensor, given) {
   const data = isNumber ? Elements.of(given) : given;
   const type = ArrayBuffer.isView(data) ? Reflect.get(data, Symbol.toStringTag) : (data?.constructor?.name ?? data);
   const input = `input "${tensor.name}" (${tensor.dtype} [${tensor.shape}])`;
-  if (isNumber && Elements !== Float32Array && data[0] !== given) throw new RangeError(`${input} cannot hold ${given}`);
+  if (isNumber && Elements !== Float32Array && data[0] !== Math.trunc(given)) {
+    throw new RangeError(`${input} cannot hold ${given}`);
+  }
   if (`${type}`.replace("Clamped", "") !== Elements.name || !ArrayBuffer.isView(data)) {
     throw new TypeError(`${input} must be of type ${Elements.name}, not ${type}`);
   }
