@@ -148,6 +148,19 @@ def test_it_never_overwrites_the_users_files(name, was_exported, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_kill_at_any_moment_would_leave_files_of_one_export(tmp_path, monkeypatch):
+    def files():
+        return {(path.name, path.read_bytes()) for path in tmp_path.iterdir() if path.is_file()}
+
+    ts.export(ts.exp, [X], tmp_path)
+    before, moments, replace = files(), [], os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: replace(*paths) or moments.append(files()))
+    ts.export(ts.sin, [W], tmp_path)
+    assert len(moments) > 2
+    for left in filter(None, moments):
+        assert (left <= before or left <= files()) and "export.json" in dict(left)
+
+
 @pytest.mark.parametrize("was_exported", [False, True])
 def test_an_interrupted_export_is_undone(was_exported, tmp_path, monkeypatch):
     if was_exported:

@@ -70,16 +70,20 @@ def _earlier_digests(manifest: Path) -> dict[str, str]:
 
 
 def _swap(names: Sequence[str], staged: Path, path: Path, aside: Path) -> None:
-    """Move the staged files in. If that is interrupted, the old ones go back."""
+    """Move the old files out and then the staged ones in. If that is interrupted, the moves are undone.
+
+    The manifest, last of the `names`, leaves last and arrives first. So a process that is killed leaves files of one
+    export only, with their manifest: `load` says which is missing, and the next export knows them for ours.
+    """
+    moves = [(path / name, aside / name) for name in names if (path / name).exists()]
+    moves += [(staged / name, path / name) for name in reversed(names)]
+    begun = []
     try:
-        for name in names:
-            if (path / name).exists():
-                os.replace(path / name, aside / name)
-            os.replace(staged / name, path / name)
+        for move in moves:
+            begun.append(move)
+            os.replace(*move)
     except BaseException:
-        for name in names:
-            if (aside / name).exists():
-                os.replace(aside / name, path / name)
-            elif not (staged / name).exists():
-                (path / name).unlink()
+        for source, target in reversed(begun):
+            if target.exists():
+                os.replace(target, source)
         raise
