@@ -93,7 +93,8 @@ def _axes(x: Array, axes: Axes, wanted: Any) -> Shape:
         raise ArgumentError("resize: the result's size is missing; give size or scales")
     if axes is not None:
         return shapes.normal_axes("resize", axes, x.ndim)
-    count = len(wanted) if isinstance(wanted, Sized) and getattr(wanted, "ndim", 1) != 0 else 2
+    is_one = isinstance(wanted, str) or not isinstance(wanted, Sized) or getattr(wanted, "ndim", 1) == 0
+    count = 2 if is_one else len(wanted)
     if x.ndim <= count:
         raise ShapeError(f"resize: shape {x.shape} lacks {count} spatial axes and then channels; name the axes")
     return tuple(range(x.ndim - 1 - count, x.ndim - 1))
