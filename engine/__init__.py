@@ -207,7 +207,7 @@ from twinshade.functions.missing_values import (
 )
 from twinshade.functions.padding import pad
 from twinshade.functions.polynomials import polyfit, polyval, vander
-from twinshade.functions.positions import delete, indices, insert, ix_, ravel_multi_index, unravel_index
+from twinshade.functions.positions import indices, ix_, ravel_multi_index, unravel_index
 from twinshade.functions.products import dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
 from twinshade.functions.promotion import astype
 from twinshade.functions.rearranging import flip, fliplr, flipud, repeat, roll, rot90, tile
@@ -254,6 +254,7 @@ from twinshade.functions.shaping import (
     transpose,
 )
 from twinshade.functions.sorting import argpartition, argsort, lexsort, partition, searchsorted, sort, top_k
+from twinshade.functions.splicing import delete, insert
 from twinshade.functions.statistics import (
     all,
     any,

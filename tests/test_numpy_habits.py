@@ -33,6 +33,15 @@ def test_numpy_floats_are_cast_as_ours_are(dtype):
     assert ts.asarray(floats, dtype).tolist() == ts.astype(floats, dtype).tolist()
 
 
+def test_conveniences_at_their_edges(backend):
+    assert ts.insert([1, 2, 3], [True, False, True], 9).tolist() == [9, 1, 2, 9, 3]
+    assert ts.mgrid[[slice(2), slice(1)]].tolist() == [[[0], [1]], [[0], [0]]]
+    assert ts.digitize([1, 2], []).tolist() == [0, 0]
+    assert ts.polyval(np.uint8([200, 100, 3]), 2).item() == 1003
+    assert ts.partition([], 0).shape == (0,)
+    assert ts.ravel_multi_index(ts.asarray([[-1, 5], [1, -2]]), (2, 3)).tolist() == [1, 3]
+
+
 def test_seeded_functions_repeat_only_when_seeded_again():
     def draws():
         r = ts.random
@@ -62,6 +71,7 @@ def test_seeded_functions_repeat_only_when_seeded_again():
         (lambda: ts.gradient([1, 2], [0, 1, 2]), "give 2"),
         (lambda: ts.insert([1, 2], 3, 0), "from -2 to 2"),
         (lambda: ts.unravel_index(6, (2, 3)), "out of range"),
+        (lambda: ts.ravel_multi_index((-1, 0), (2, 3)), "0 or more"),
         (lambda: ts.fill_diagonal(np.eye(2), 0), "ts.asarray"),
         (lambda: ts.histogram([1], "auto"), "histogram_bin_edges"),
         (lambda: ts.mgrid[1:], "no end"),

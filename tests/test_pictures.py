@@ -48,6 +48,8 @@ def test_what_is_no_picture_is_refused(tmp_path):
     for given in (path, tmp_path / "missing.png", tmp_path):
         with pytest.raises(ts.InputError, match="not a readable picture"):
             ts.read_picture(given)
+    with pytest.raises(FileNotFoundError):
+        ts.read_picture(tmp_path / "missing.png")
     with pytest.raises(ts.ArgumentError, match="mode"):
         ts.read_picture(path, "CMYK")
 

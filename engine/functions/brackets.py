@@ -1,5 +1,6 @@
 """NumPy's shorthands that build an array from what stands in square brackets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,10 @@ class _Grid:
     def __init__(self, name: str, sparse: bool) -> None:
         self._name, self._sparse = name, sparse
 
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+    def __getitem__(self, key: slice | Sequence[slice]) -> Any:
         if isinstance(key, slice):
             return _line(self._name, key)
-        if not isinstance(key, tuple) or not all(isinstance(span, slice) for span in key):
+        if not isinstance(key, tuple | list) or not all(isinstance(span, slice) for span in key):
             raise ArgumentError(f"{self._name}: cannot make a grid of {key!r}; give a slice for each axis")
         lines = promote(self._name, *(_line(self._name, span) for span in key))
         grids = ts.meshgrid(*lines, indexing="ij", sparse=self._sparse)

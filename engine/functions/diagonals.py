@@ -9,7 +9,7 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.creation import dtype_or_default
 from twinshade.functions.promotion import cast
 from twinshade.functions.scattering import as_values, check_assignable
-from twinshade.functions.shaping import moveaxis, ravel, stretch
+from twinshade.functions.shaping import moveaxis, ravel
 from twinshade.gradients import gradient
 from twinshade.ops import apply
 from twinshade.placement import Device, placed
@@ -145,7 +145,7 @@ def trace(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtyp
 
 
 def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
-    """Assign one value, or one for each place, to the main diagonal of a matrix. There is no `wrap`.
+    """Assign values to the main diagonal of a matrix, repeating them if they are too few. There is no `wrap`.
 
     >>> x = ts.ones((2, 2), dtype=int)
     >>> ts.fill_diagonal(x, 0)
@@ -157,7 +157,10 @@ def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
     if x.ndim != 2:
         raise ShapeError(f"{op}: needs a matrix, not shape {x.shape}; assign to x[ts.diag_indices(n, ndim)]")
     rows, columns = x.shape
-    line = stretch(op, ravel(as_values(op, values, x)), (min(rows, columns),))
+    given, length = ravel(as_values(op, values, x)), min(rows, columns)
+    if not given.size:
+        return
+    line = ts.tile(given, shapes.ceil_div(length, given.size))[:length]
     x[...] = ts.where(eye(rows, columns, dtype=bool), apply(views.diagonal_matrix, line, 0, rows, columns), x)
 
 

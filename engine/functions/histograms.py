@@ -90,9 +90,9 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     [1, 2, 3]
     """
     edges, side = as_array(bins, "digitize"), "left" if right else "right"
-    if edges.ndim != 1 or not edges.size:
-        raise ShapeError(f"digitize: bins has shape {edges.shape}; give a vector of at least one edge")
-    descends = edges[0] > edges[-1]
+    if edges.ndim != 1:
+        raise ShapeError(f"digitize: bins has shape {edges.shape}; give a vector of edges")
+    descends = ts.any(edges[:1] > edges[-1:])
     passed = ts.searchsorted(ts.where(descends, edges[::-1], edges), x, side)
     return ts.where(descends, edges.size - passed, passed)
 

@@ -5,6 +5,7 @@ from math import prod
 import twinshade as ts
 from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
+from twinshade.functions.samples import separation
 from twinshade.functions.shaping import stretch
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
@@ -21,7 +22,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     >>> ts.polyval([1, 0, -1], [2, 3]).tolist()
     [3, 8]
     """
-    p, x = promote("polyval", p, x)
+    p, x = promote("polyval", p, as_array(x, "polyval") if type(x) is int else x)  # an integer x widens narrow ones
     if not p.ndim:
         raise ShapeError("polyval: p is one number; give a vector of coefficients")
     value = ts.zeros_like(x)
@@ -53,16 +54,17 @@ def polyfit(x: ArrayLike, y: ArrayLike, deg: int, *, w: ArrayLike = None) -> Arr
     [2.0, 1.0]
     """
     op = "polyfit"
-    x, y, w = promote(op, x, y, 1 if w is None else w, inexact=True)
+    x, y = as_array(x, op), as_array(y, op)
     count = shapes.integer(op, "deg", deg, least=0) + 1
     if x.ndim != 1 or y.ndim > 2 or y.shape[:1] != x.shape or x.size < count:
         raise ShapeError(f"{op}: x and y have shapes {x.shape} and {y.shape}; give at least {count} points, a row each")
     # In float32 the powers of x far from 0, such as years, are too alike to tell apart. So x is brought to [-1, 1].
-    centre = ts.mean(x)
-    reach = ts.max(abs(x - centre))
+    first, x, y, w = promote(op, x[0], separation(op, x, x[0]), y, 1 if w is None else w, inexact=True)
+    middle = ts.mean(x)
+    centre, reach = first + middle, ts.max(abs(x - middle))
     reach = ts.where(reach == 0, 1, reach)
     weights, columns = stretch(op, w, x.shape)[:, None], y.reshape(x.size, prod(y.shape[1:]))
-    fitted = ts.linalg.lstsq(vander((x - centre) / reach, count) * weights, columns * weights, _CUTOFF)[0]
+    fitted = ts.linalg.lstsq(vander((x - middle) / reach, count) * weights, columns * weights, _CUTOFF)[0]
     p = fitted[:1]
     for coefficient in fitted[1:]:  # Horner's rule, on polynomials in x
         p = ts.concat([p / reach, coefficient[None]]) - ts.pad(p * (centre / reach), {0: (1, 0)})

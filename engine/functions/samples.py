@@ -5,6 +5,7 @@ from twinshade.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes
+from twinshade.shared.dtypes import UINT32
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops.views import along
 from twinshade.shared.shapes import Axes
@@ -65,14 +66,24 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     return ts.flip(_convolve(op, ts.flip(a), ts.conj(v), mode))  # NumPy centres "same" from the other end here
 
 
+def separation(op: str, to: Array, start: Array) -> Array:
+    """`to - start` as floats. Integers are subtracted first, since float32 cannot tell nearby timestamps apart."""
+    if to.dtype.kind not in "iu":
+        to, start = promote(op, to, start, inexact=True)
+        return to - start
+    size = (ts.maximum(to, start).astype(UINT32) - ts.minimum(to, start).astype(UINT32)).astype(float)
+    return ts.where(to < start, -size, size)
+
+
 def _gaps(op: str, coordinates: ArrayLike, f: Array, axis: int) -> Array:
     """The distances between neighbouring samples of `f` along an axis, in a shape that broadcasts."""
-    (x,) = promote(op, coordinates, inexact=True)
+    x = as_array(coordinates, op)
     if x.ndim not in (1, f.ndim) or x.shape[axis if x.ndim > 1 else 0] != f.shape[axis]:
         raise ShapeError(
             f"{op}: coordinates of shape {x.shape} do not fit axis {axis} of shape {f.shape}; give {f.shape[axis]}"
         )
-    return ts.diff(x if x.ndim > 1 else x.reshape(along((1,) * f.ndim, axis, x.size)), axis=axis)
+    left, right = _neighbours(x if x.ndim > 1 else x.reshape(along((1,) * f.ndim, axis, x.size)), axis)
+    return separation(op, right, left)
 
 
 def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
@@ -81,6 +92,8 @@ def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
 
 def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoid rule, of samples at the coordinates `x`, or else `dx` apart.
+
+    `x` is a vector, or has as many axes as `y`.
 
     >>> ts.trapezoid([1, 2, 3], [0, 1, 3]).item()
     6.5

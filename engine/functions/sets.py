@@ -188,8 +188,8 @@ def union1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return unique(ts.concat(promote("union1d", x1, x2), axis=None))
 
 
-def intersect1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The distinct values that are in both arrays, in order.
+def intersect1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:
+    """The distinct values that are in both arrays, in order. `assume_unique` has no effect, and no indices are given.
 
     >>> ts.intersect1d([3, 1], [1, 2]).tolist()
     [1]
@@ -198,11 +198,12 @@ def intersect1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return unique(x[isin(x, members)])
 
 
-def setdiff1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The distinct values of `x1` that are not in `x2`, in order.
+def setdiff1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:
+    """The distinct values of `x1` that are not in `x2`: sorted, or with `assume_unique` in the order of `x1`.
 
     >>> ts.setdiff1d([3, 1], [1, 2]).tolist()
     [3]
     """
     x = as_array(x1, "setdiff1d")
-    return unique(x[isin(x, x2, invert=True)])
+    left = x[isin(x, x2, invert=True)]
+    return left if assume_unique else unique(left)

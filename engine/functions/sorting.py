@@ -82,7 +82,8 @@ def sort(
 def _partitioning(op: str, x: ArrayLike, kth: int | Sequence[int], axis: int | None) -> tuple[Array, Array, int]:
     x, order, axis = _sorting(op, x, axis, None, False)
     for k in shapes.integers(op, "kth", kth):
-        check_index(op, k, x.shape[axis])
+        if x.size:
+            check_index(op, k, x.shape[axis])
     return x, order, axis
 
 

@@ -8,9 +8,13 @@ import numpy as np
 from twinshade.importers.files import optional_import
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, InputError
-from twinshade.shared.shapes import integer
+from twinshade.shared.shapes import integer, option
 
 _MODES = ("L", "RGB", "RGBA")
+
+
+class MissingPictureError(InputError, FileNotFoundError):
+    """There is no file at a picture's path."""
 
 
 def pillow(module: str = "Image") -> Any:
@@ -32,8 +36,7 @@ def read_picture(
     """
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"read_picture: the path must be a string or a Path, not {type(path).__name__}")
-    if mode not in _MODES:
-        raise ArgumentError(f"read_picture: mode must be 'L', 'RGB' or 'RGBA', not {mode!r}")
+    option("read_picture", "mode", mode, _MODES)
     box = None if within is None else (integer("read_picture", "within", within, least=1),) * 2
     library = pillow()
     try:
@@ -45,7 +48,8 @@ def read_picture(
             picture = library.fromarray(_narrowed(np.asarray(picture), has_16_bits, stretch))
         picture = picture.convert("RGBA")
     except (OSError, RuntimeError, SyntaxError, ValueError, library.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a readable picture: {error}") from None
+        kind = MissingPictureError if isinstance(error, FileNotFoundError) else InputError
+        raise kind(f"{path} is not a readable picture: {error}") from None
     if mode != "RGBA":
         picture = library.alpha_composite(library.new("RGBA", picture.size, "white"), picture).convert(mode)
     if box:

@@ -14,7 +14,7 @@ _UNEVEN = np.array([-1, -0.25, 0.5, 1, 3], np.float32)
 def _diagonals(xp: Any, x: Any) -> list[Any]:
     wide, tall = x * 1, x.T * 1
     xp.fill_diagonal(wide, x[:, -1])
-    xp.fill_diagonal(tall, 7)
+    xp.fill_diagonal(tall, [7, 8])
     return [wide, tall, x[xp.triu_indices(3, 1, 5)], x[xp.tril_indices(3, -1)], x[xp.diag_indices(3)]]
 
 
@@ -45,6 +45,10 @@ def _calculus(xp: Any, f: Any) -> list[Any]:
     return [*xp.gradient(f, 2, _UNEVEN), xp.trapezoid(f, _UNEVEN), xp.trapezoid(f, dx=0.5, axis=0), xp.trapezoid(f, f)]
 
 
+def _timestamps(xp: Any, f: Any, times: Any) -> list[Any]:
+    return [xp.trapezoid(f, times), xp.gradient(f, times[::-1]), xp.polyfit(times, f, 1)[0]]
+
+
 def _tapers(xp: Any) -> list[Any]:
     return [window(size) for window in (xp.hanning, xp.hamming, xp.blackman) for size in (0, 1, 6)]
 
@@ -67,7 +71,7 @@ def _medians(xp: Any, x: Any) -> list[Any]:
 
 
 def _sets(xp: Any, a: Any, b: Any) -> list[Any]:
-    return [xp.union1d(a, b), xp.intersect1d(a, b), xp.setdiff1d(a, b)]
+    return [xp.union1d(a, b), xp.intersect1d(a, b), xp.setdiff1d(a, b), xp.setdiff1d([20, 11, 15], b, True)]
 
 
 def cases(rng: Generator) -> Iterator[Case]:
@@ -78,6 +82,9 @@ def cases(rng: Generator) -> Iterator[Case]:
     yield like_numpy("mgrid ogrid r_ c_", _brackets, x)
     yield like_numpy("correlate", _correlations, data(rng, (4,), np.complex64), data(rng, (7,), np.complex64))
     yield like_numpy("gradient trapezoid", _calculus, x)
+    yield like_numpy(
+        "integer coordinates", _timestamps, x[0], np.cumsum([1_700_000_000, 1, 9, 2, 5]), differentiable=False
+    )
     yield like_numpy("tapers", _tapers)
     yield like_numpy("polyval vander", lambda xp, x: [xp.polyval(x[0], x), xp.vander(x[0], 3)], x)
     yield like_numpy("polyfit", _fits, data(rng, (5, 2)), differentiable=False)
