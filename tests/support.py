@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import gc
 import os
 import random
 import subprocess
@@ -68,3 +69,11 @@ def cached_file(name, write):
         write(unfinished)
         unfinished.replace(path)
     return path
+
+
+def resident_bytes():
+    status = Path("/proc/self/statm")
+    if not status.exists():
+        pytest.skip("reads resident memory from /proc")
+    gc.collect()
+    return int(status.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

@@ -1,12 +1,15 @@
 """Memory comes back, and every cache has a bound. The long versions of these are in conformance."""
 
 import gc
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import assert_close
+from small_models import write_onnx
+from support import assert_close, resident_bytes
 
 import twinshade as ts
+from benchmarks.memory import peak_bytes
 from twinshade import disk_cache, settings
 from twinshade.choice import current_choice
 
@@ -23,6 +26,44 @@ def no_collector():
 def configure(monkeypatch):
     monkeypatch.setattr(settings, "current", settings.current)
     return ts.configure
+
+
+@pytest.mark.parametrize("batch", [1, 6])
+def test_the_peak_is_near_the_weights_and_the_values_alive(gpu, batch, rng, tmp_path):
+    depths, lines, weights = (3, 16, 48, 24, 96, 32), [], {}
+    for n, (depth, filters) in enumerate(pairwise(depths)):
+        weights[f"w{n}"] = rng.standard_normal((filters, depth, 3, 3), np.float32)
+        lines += [f"y{n} = Conv <pads = [1, 1, 1, 1], strides = [{1 + n % 2}, {1 + n % 2}]> (x{n}, w{n})"]
+        lines += [f"x{n + 1} = Relu(y{n})"]
+    text = f"net (float[{batch}, 3, 64, 64] x0) => (float[{batch}, 32, 16, 16] x5) {{ {' '.join(lines)} }}"
+    path = write_onnx(tmp_path / "net.onnx", text, **weights)
+    alive = 2 * batch * 16 * 64 * 64  # the largest layer, before and after its Relu
+    needed = 4 * (alive + sum(w.size for w in weights.values()))
+    assert 0.5 * needed < peak_bytes(path, {"x0": np.ones((batch, 3, 64, 64), np.float32)}) <= 1.5 * needed
+
+
+def test_repeated_calls_leave_nothing_behind_in_the_driver(gpu):
+    weights = ts.asarray(np.eye(4))
+    fn, marks = ts.jit(lambda x: x @ weights), []
+    for _ in range(3):
+        for step in range(700):
+            fn(weights)
+            assert np.asarray(fn(np.full((4, 4), step)))[0, 0] == step
+        marks.append(resident_bytes())
+    assert marks[2] - marks[1] < 2**22
+
+
+def test_a_burst_of_runs_keeps_its_order_among_uploads_and_new_scalars(gpu):
+    add, scale = ts.jit(ts.add), ts.jit(ts.multiply)
+    one = x = ts.asarray(np.ones(5))
+    wanted = np.ones(5)
+    for step in range(1, 400):
+        x, wanted = add(x, one), wanted + 1
+        if step % 37 == 0:
+            x, wanted = add(x, np.arange(5.0) * step), wanted + np.arange(5) * step
+        if step % 50 in (0, 1):
+            x, wanted = scale(x, 0.5 + step % 50), wanted * (0.5 + step % 50)
+    assert_close(x, wanted)
 
 
 def test_reference_counting_alone_frees_memory(backend, no_collector):

@@ -71,6 +71,7 @@ class BorrowedWebGPU(WebGPUDevice, BorrowedDevice):
         return self.gpu.create_texture(size=(width, height, 1), format=name, usage=_TEXTURE_USAGE)
 
     def _copy(self, command: str, *arguments: Any) -> None:
+        self._submissions.flush()
         encoder = self.gpu.create_command_encoder()
         getattr(encoder, command)(*arguments)
         self.gpu.queue.submit([encoder.finish()])

@@ -1,4 +1,4 @@
-"""A wgpu device: buffers, pipelines, and one submission per plan.
+"""A wgpu device: buffers, pipelines and bind groups.
 
 No buffer is ever destroyed by hand. wgpu keeps each alive for the work that uses it, whereas
 submitting a destroyed one aborts the process.
@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from twinshade.shared.shapes import power_of_two
 from . import native
 from .adapters import adapters
 from .capabilities import Capabilities
+from .submissions import Submissions
 from .target import WebGPUTarget
 from .transfers import Transfers
 
@@ -95,8 +96,7 @@ class WebGPUDevice(Device):
         self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
         self._transfers = Transfers(gpu, self._buffer)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
-        self._repeated: list[native.Dispatch] | None = None
-        self._recorded: tuple[list[native.Dispatch], native.Commands] | None = None
+        self._submissions = Submissions(gpu)
 
     def current(self) -> AbstractContextManager[Any]:
         # wgpu's GL backend makes a context of its own current, and puts nothing back.
@@ -114,22 +114,19 @@ class WebGPUDevice(Device):
 
     def free(self, blocks: Sequence[Any]) -> None:
         gone = set(blocks)
-        self._repeated = self._recorded = None
+        self._submissions.flush()
         for loaded in self._loaded:
             for cache in (loaded.groups, loaded.runs):
                 for key in [key for key in cache if not gone.isdisjoint(key)]:
                     del cache[key]
 
     def write(self, block: Any, data: HostArray) -> None:
+        self._submissions.flush()
         self._transfers.write(block, data.view(np.uint8))
 
     def read(self, block: Any, dtype: DType, count: int) -> HostArray:
-        return self._transfers.read(block, count * dtype.itemsize, self._record_ahead).view(dtype)[:count]
-
-    def _record_ahead(self) -> None:
-        """A command buffer is good for one submission, so a run that repeats gets its next one while we wait."""
-        if self._repeated is not None:
-            self._recorded, self._repeated = (self._repeated, native.Commands(self.gpu, self._repeated)), None
+        self._submissions.flush()
+        return self._transfers.read(block, count * dtype.itemsize).view(dtype)[:count]
 
     def wait(self) -> None:
         self.read(self._marker, np.dtype("uint32"), 1)
@@ -148,7 +145,6 @@ class WebGPUDevice(Device):
     def forget_programs(self) -> None:
         self._programs.clear()
         self._transfers.staging.clear()
-        self._repeated = self._recorded = None
 
     def _layout(self, writes: int, reads: int) -> tuple[Any, Any]:
         """The bind group layout and pipeline layout that all programs with so many bindings share."""
@@ -171,25 +167,20 @@ class WebGPUDevice(Device):
             raise compile_error("webgpu", error, source) from None
 
     def run(self, loaded: Loaded, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
-        loaded.uniforms.refresh(scalars, lambda words: self.gpu.queue.write_buffer(loaded.buffer, 0, words))
-        dispatches = self._repeated = loaded.runs.get(blocks)
+        loaded.uniforms.refresh(scalars, partial(self._set_uniforms, loaded))
+        dispatches = loaded.runs.get(blocks)
         if dispatches is None:
             if len(loaded.runs) >= 16:
                 loaded.runs.clear()
             dispatches = loaded.runs[blocks] = self._bind(loaded, blocks)
         if timed:
             return self._run_timed(dispatches)
-        recorded, self._recorded = self._recorded, None
-        if loaded.cuts:
-            self._repeated = None
-            for start, end in pairwise((0, *loaded.cuts, len(dispatches))):
-                native.Commands(self.gpu, dispatches[start:end]).submit()
-        elif recorded is not None and recorded[0] is dispatches:
-            native.Commands(self.gpu)  # raises if the device is lost, where submitting would abort
-            recorded[1].submit()
-        else:
-            native.Commands(self.gpu, dispatches).submit()
+        self._submissions.add(dispatches, loaded.cuts)
         return []
+
+    def _set_uniforms(self, loaded: Loaded, words: HostArray) -> None:
+        self._submissions.flush()
+        self.gpu.queue.write_buffer(loaded.buffer, 0, words)
 
     def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
         if len(loaded.groups) > 16 * len(loaded.pipelines):
@@ -214,8 +205,9 @@ class WebGPUDevice(Device):
 
     def _run_timed(self, dispatches: Sequence[native.Dispatch]) -> list[float]:
         """Timestamps belong to passes, so here each launch gets a pass of its own."""
+        self._submissions.flush()
         if "timestamp-query" not in self.gpu.features:
-            return [self.clock(native.Commands(self.gpu, [dispatch]).submit) for dispatch in dispatches]
+            return [self.clock(partial(native.submit, self.gpu, [dispatch])) for dispatch in dispatches]
         seconds: list[float] = []
         for start in range(0, len(dispatches), _MAX_QUERIES // 2):
             batch = dispatches[start : start + _MAX_QUERIES // 2]

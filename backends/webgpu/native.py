@@ -43,42 +43,35 @@ if ENABLED:
     _parse_types_quickly(ffi._parser)
 
 
-class Commands:
-    """A command buffer that holds one compute pass, or one copy. Raises if the device is lost."""
-
-    def __init__(self, device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None = None) -> None:
-        self._device, self._handle, self._public = device, None, None
-        if not ENABLED:
-            encoder = device.create_command_encoder()
-            record(encoder.begin_compute_pass(), dispatches)
-            if move is not None:
-                encoder.copy_buffer_to_buffer(*move)
-            self._public = encoder.finish()
-            return
-        null = ffi.NULL
-        encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, null)
-        try:
-            if dispatches:
-                compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
-                for pipeline, group, (x, y) in dispatches:
-                    lib.wgpuComputePassEncoderSetPipeline(compute_pass, pipeline._internal)
-                    lib.wgpuComputePassEncoderSetBindGroup(compute_pass, 0, group._internal, 0, null)
-                    lib.wgpuComputePassEncoderDispatchWorkgroups(compute_pass, x, y, 1)
-                lib.wgpuComputePassEncoderEnd(compute_pass)
-                lib.wgpuComputePassEncoderRelease(compute_pass)
-            if move is not None:
-                source, start, target, *rest = move
-                lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, source._internal, start, target._internal, *rest)
-            # Every error of the recording is raised here, as WebGPU specifies.
-            self._handle = ffi.gc(libf.wgpuCommandEncoderFinish(encoder, null), lib.wgpuCommandBufferRelease)
-        finally:
-            lib.wgpuCommandEncoderRelease(encoder)
-
-    def submit(self) -> None:
-        if self._handle is None:
-            self._device.queue.submit([self._public])
-        else:
-            lib.wgpuQueueSubmit(self._device.queue._internal, 1, [self._handle])
+def submit(device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None = None) -> None:
+    """Queue one compute pass, or one copy. Raises if the device is lost."""
+    if not ENABLED:
+        encoder = device.create_command_encoder()
+        record(encoder.begin_compute_pass(), dispatches)
+        if move is not None:
+            encoder.copy_buffer_to_buffer(*move)
+        device.queue.submit([encoder.finish()])
+        return
+    null = ffi.NULL
+    encoder = lib.wgpuDeviceCreateCommandEncoder(device._internal, null)
+    try:
+        if dispatches:
+            compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
+            for pipeline, group, (x, y) in dispatches:
+                lib.wgpuComputePassEncoderSetPipeline(compute_pass, pipeline._internal)
+                lib.wgpuComputePassEncoderSetBindGroup(compute_pass, 0, group._internal, 0, null)
+                lib.wgpuComputePassEncoderDispatchWorkgroups(compute_pass, x, y, 1)
+            lib.wgpuComputePassEncoderEnd(compute_pass)
+            lib.wgpuComputePassEncoderRelease(compute_pass)
+        if move is not None:
+            source, start, target, *rest = move
+            lib.wgpuCommandEncoderCopyBufferToBuffer(encoder, source._internal, start, target._internal, *rest)
+        # Every error of the recording is raised here, as WebGPU specifies. One in submitting would abort.
+        commands = libf.wgpuCommandEncoderFinish(encoder, null)
+        lib.wgpuQueueSubmit(device.queue._internal, 1, [commands])
+        lib.wgpuCommandBufferRelease(commands)
+    finally:
+        lib.wgpuCommandEncoderRelease(encoder)
 
 
 def record(compute_pass: Any, dispatches: Sequence[Dispatch]) -> None:

@@ -64,21 +64,20 @@ class Transfers:
             for start in range(0, whole, staging.size):
                 piece = data[start : min(start + staging.size, whole)]
                 self._mapper.use(staging, "WRITE", piece.size, partial(_copy, source=piece))
-                native.Commands(self._gpu, move=(staging, 0, block, start, piece.size)).submit()
+                native.submit(self._gpu, move=(staging, 0, block, start, piece.size))
             self.staging["WRITE"] = staging
         elif whole:
             self._gpu.queue.write_buffer(block, 0, data[:whole])
         if whole < data.size:
             self._gpu.queue.write_buffer(block, whole, data[whole:].tobytes().ljust(4, b"\0"))
 
-    def read(self, block: Any, nbytes: int, meanwhile: Callable[[], None]) -> HostArray:
-        """At least `nbytes` bytes. `meanwhile` runs while the device is still busy."""
+    def read(self, block: Any, nbytes: int) -> HostArray:
+        """At least `nbytes` bytes."""
         result = np.empty(round_up(nbytes, 4), np.uint8)
         staging = self._take_staging("READ", result.size)
         for start in range(0, result.size, staging.size):
             piece = result[start : start + staging.size]
-            native.Commands(self._gpu, move=(block, start, staging, 0, piece.size)).submit()
-            meanwhile()
+            native.submit(self._gpu, move=(block, start, staging, 0, piece.size))
             self._mapper.use(staging, "READ", piece.size, partial(_copy, piece))
         self.staging["READ"] = staging
         return result

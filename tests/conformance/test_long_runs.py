@@ -2,27 +2,15 @@
 
 import cProfile
 import gc
-import os
 import pstats
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close
+from support import assert_close, resident_bytes
 
 import twinshade as ts
 
 MEGABYTE = 2**20
-
-
-def resident_bytes():
-    status = Path("/proc/self/statm")
-    if not status.exists():
-        pytest.skip("reads resident memory from /proc")
-    gc.collect()
-    return int(status.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 CALLS = [
     (lambda x: ts.tanh(x) * 2 + x, lambda x: np.tanh(x) * 2 + x),
     (lambda x: ts.pad(x, 1, "edge"), lambda x: np.pad(x, 1, "edge")),

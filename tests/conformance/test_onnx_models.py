@@ -7,6 +7,7 @@ import pytest
 from support import cached_file
 
 import twinshade as ts
+from benchmarks.memory import needed_bytes, peak_bytes
 
 onnx = pytest.importorskip("onnx")
 ort = pytest.importorskip("onnxruntime")
@@ -120,6 +121,12 @@ def classifier(name):
 def test_image_classifier(gpu, rng, name):
     path = classifier(name)
     assert_matches(ts.load(path), path, {"x": rng.standard_normal((1, 3, 224, 224), np.float32)}, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenet_v2"])
+def test_peak_memory(gpu, name):
+    path, feed = classifier(name), {"x": np.ones((1, 3, 224, 224), np.float32)}
+    assert peak_bytes(path, feed) <= 1.5 * needed_bytes(path, feed)
 
 
 def distilgpt2():
