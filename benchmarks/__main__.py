@@ -14,13 +14,14 @@ from rich.table import Table
 import twinshade as ts
 from twinshade.cli.doctor import versions
 
-from . import browser, handwritten, kernels, models, startup
+from . import browser, handwritten, kernels, memory, models, startup
 from .measuring import Row, Unavailable
 
 SUITES: dict[str, Callable[[], Iterator[Row]]] = {
     "models": models.six_workloads,
     "startup": startup.first_result,
     "float16": models.half_precision,
+    "memory": memory.peak_memory,
     "matmul": kernels.matmul,
     "bandwidth": kernels.bandwidth,
     "moves": kernels.moves,

@@ -24,8 +24,8 @@ class Storage(NamedTuple):
 
 
 def bucket(n: int) -> int:
-    """`n` rounded up by at most an eighth, so that pools see few distinct sizes."""
-    step = 1 << max(n.bit_length() - 4, 0)
+    """`n` rounded up by at most a sixteenth, so that pools see few distinct sizes."""
+    step = 1 << max(n.bit_length() - 5, 0)
     return max(-(-n // step) * step, 1)
 
 
@@ -56,7 +56,7 @@ def program_key(source: str) -> str:
 class Generated(NamedTuple):
     """A kernel's launches. Their buffers number the inputs, then the output, then `scratch`.
 
-    Scratch buffers get exactly the storage that they ask for.
+    Scratch buffers that ask for equal storage get equal storage, as the targets of one draw must have.
     """
 
     layout: Layout

@@ -24,7 +24,7 @@ class Capabilities:
         shade in squares, and all but the least span two of llvmpipe's tiles, which go to threads.
         """
         side = power_of_two(self.texture_side + 1) // 2
-        widths = ((8, 2**8), (128, 2**17), (1024, 2**21), (4096, 2**24), (side, side * side))
+        widths = ((8, 2**8), (128, 2**17), (1024, 2**24), (side, side * side))
         for width, most in widths:
             if quads <= min(most, width * side) and width <= side:
                 height = bucket(ceil_div(quads, width))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from twinshade.shared.errors import LimitError
 from twinshade.shared.plan import Generated, Launch, Plan, Result, Storage, Target
@@ -28,8 +29,8 @@ def assemble(
 
     launches: list[tuple[Launch, list[Hashable]]] = []
     temporaries: dict[Hashable, Storage] = {}
-    for root, sources, generated in stages:
-        scratch = {(root, number): storage for number, storage in enumerate(generated.scratch)}
+    for (root, sources, generated), storages in zip(stages, _level([g.scratch for _, _, g in stages]), strict=True):
+        scratch = {(root, number): storage for number, storage in enumerate(storages)}
         temporaries.update(scratch.items())
         if root not in numbers:
             temporaries[root] = _storage(root, target)
@@ -57,6 +58,15 @@ def assemble(
 
     placed = tuple(Result(numbers[value], value.layout) if value and value.layout else None for value in results)
     return Plan(target.backend, len(inputs), tuple(buffers), tuple(renumber(*pair) for pair in launches), placed)
+
+
+def _level(scratches: Sequence[Sequence[Storage]]) -> list[list[Storage]]:
+    """Raise each set of equal buffers to the height of the tallest set like it, so that one set serves all."""
+    sets = [[(storage.dtype, storage.width, own.count(storage)) for storage in own] for own in scratches]
+    tallest: dict[Hashable, Storage] = {}
+    for kind, storage in sorted(zip(chain(*sets), chain(*scratches), strict=True), key=lambda pair: pair[1].height):
+        tallest[kind] = storage
+    return [[tallest[kind] for kind in kinds] for kinds in sets]
 
 
 def _needed(stages: Sequence[Stage], outputs: Sequence[Value]) -> list[Stage]:
