@@ -22,6 +22,7 @@ from twinshade.shared.uniforms import UniformBlock
 
 # Below this much work, compiling costs more than dividing by a uniform ever will.
 SMALL_KERNEL = 2**16
+SMALL_PRODUCT = 2**24  # on an H200, lifting their strides slows no model, and lets one program serve many lengths
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", "eq": "=="},
@@ -31,9 +32,9 @@ _LOGICAL = {"and": "&&", "or": "||", "xor": "!="}
 _LONGEST_INLINE = 56
 
 
-def lifted_roles(kernel: Kernel, once: bool) -> frozenset[str]:
+def lifted_roles(kernel: Kernel, once: bool, hardware: bool) -> frozenset[str]:
     """Which of a kernel's numbers become uniforms. A large one bakes those that its speed rests on."""
-    if once or kernel.work < SMALL_KERNEL:
+    if once or kernel.work < (SMALL_PRODUCT if kernel.factors and hardware else SMALL_KERNEL):
         return frozenset(("shape", "offset", "stride", "trips"))
     return frozenset(() if kernel.factors else ("shape", "offset"))
 
@@ -73,9 +74,9 @@ class Writer(ABC):
         self.helpers: set[str] = set()  # names of the support functions in use
         self.fetched: set[int] = set()  # inputs read a quad at a time
         self.picked: set[int] = set()  # inputs read an element at a time
-        self._lifted = lifted_roles(kernel, once)
+        self._lifted = lifted_roles(kernel, once, hardware)
         self._scopes: list[dict[Expr, str]] = [{}]
-        self._numbers: dict[tuple[float, Expr], str] = {}
+        self._numbers: dict[tuple[Expr, Expr], str] = {}
         self._counts: Counter[str] = Counter()
 
     @abstractmethod
@@ -133,21 +134,20 @@ class Writer(ABC):
 
     def number(self, value: float, role: str, partner: Expr | None = None) -> str:
         """A number that came from shapes. Equal ones share a uniform only beside the same `partner`."""
-        dtype = FLOAT32 if isinstance(value, float) else INT32
+        own = _constant(value)
         if role not in self._lifted or (role == "stride" and value in self.baked_strides):
-            return self.literal(const(value, dtype))
+            return self.literal(own)
         if partner is None:
-            return self.uniforms.add(role, dtype, value)
-        if (value, partner) not in self._numbers:
-            self._numbers[value, partner] = self.uniforms.add(role, dtype, value)
-        return self._numbers[value, partner]
+            return self.uniforms.add(role, own.dtype, value)
+        if (own, partner) not in self._numbers:
+            self._numbers[own, partner] = self.uniforms.add(role, own.dtype, value)
+        return self._numbers[own, partner]
 
     def _beside(self, x: Expr, value: float, role: str) -> str:
         """A number in `x`. Beside data, as in a gather, it may or may not be a size; equal ones share a uniform."""
         if not x.data:
             return self.number(value, role)
-        own = const(value, FLOAT32 if isinstance(value, float) else INT32)
-        return self.number(value, role, own) if abs(value) > 1 else self.literal(own)
+        return self.number(value, role, _constant(value)) if abs(value) > 1 else self.literal(_constant(value))
 
     def literal(self, x: Expr) -> str:
         if x.dtype is BOOL:
@@ -307,6 +307,10 @@ class Writer(ABC):
         if x.args[0].lo < 0:
             return self.call("floor_quotient" if is_quotient else "floor_remainder", [number, divisor])
         return self.call("quotient" if is_quotient else "remainder", [number, divisor])
+
+
+def _constant(value: float) -> Expr:
+    return const(value, FLOAT32 if isinstance(value, float) else INT32)
 
 
 def _float_text(value: float) -> str:

@@ -110,14 +110,9 @@ class Jitted(Generic[Parameters, Returned]):
         if pending := [plane for plane in call.planes if type(plane) is Node and (plane.source or plane.abstract)]:
             evaluate(pending)
         with self._lock:
-            try:
-                trace, _, replays = self._trace(call, runtime)
-            except TraceError:
-                if not call.has_floats:
-                    raise
-                call = Call(args, kwargs, static_floats=True)  # the function needs their values
-                trace, _, replays = self._trace(call, runtime)
-                self._static_floats = True
+            traced, (trace, _, replays) = _retrying(lambda call: self._trace(call, runtime), call, args, kwargs)
+            if traced is not call:
+                call, self._static_floats = traced, True
             layouts = tuple([layout_on(runtime, plane) if type(plane) is Node else None for plane in call.planes])
             replay = replays.get(layouts)
             if replay is None:
@@ -137,12 +132,25 @@ class Jitted(Generic[Parameters, Returned]):
         return found
 
 
+def _retrying(
+    trace: Callable[[Call], Returned], call: Call, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Call, Returned]:
+    """The call that could be traced, and its trace. If the function needs the values of its floats, it gets them."""
+    try:
+        return call, trace(call)
+    except TraceError:
+        if not call.has_floats:
+            raise
+    call = Call(args, kwargs, static_floats=True)
+    return call, trace(call)
+
+
 def snapshot(tree: Any) -> Any:
     """`tree` with our own arrays for NumPy's, and with new handles for ours."""
 
     def convert(leaf: Any) -> Any:
         if type(leaf) is Array:
-            return Array(*leaf._planes)
+            return leaf.copy()
         return asarray(leaf) if isinstance(leaf, np.ndarray | np.generic) else leaf
 
     return trees.map_leaves(convert, tree)
@@ -184,13 +192,7 @@ def jit(fn: Callable[Parameters, Returned]) -> Callable[..., Returned]:
 
 def trace_call(fn: Callable[..., Any], args: Sequence[Any]) -> Trace:
     """Trace as `jit` would."""
-    call = Call(args, {}, static_floats=False)
-    try:
-        return Trace(fn, call)
-    except TraceError:
-        if not call.has_floats:
-            raise
-    return Trace(fn, Call(args, {}, static_floats=True))
+    return _retrying(functools.partial(Trace, fn), Call(args, {}, static_floats=False), args, {})[1]
 
 
 def explain(fn: Callable[..., Any], *args: Any, backend: str | None = None, portable: bool = True) -> Plan:

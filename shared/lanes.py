@@ -115,31 +115,6 @@ def serial_values(kernel: Kernel, lanes: Sequence[Lane]) -> Index:
     return values(kernel, lanes)
 
 
-def straddling_values(kernel: Kernel, quad: Expr) -> Index | None:
-    """A flat quad of a map that does much work for each odd row, as a warp does for each RGB pixel.
-
-    The quad touches two rows, so that work is done twice rather than four times. None if nothing is gained.
-    """
-    *outer, width = kernel.shape
-    column = kernel.index[-1]
-    if kernel.folds or width < 3 or width % 4 == 0 or any(x.kind == "loop" for x in kernel.expressions):
-        return None
-    reached = rewrite.walk([kernel.value], lambda x: x.args if column in x.free else ())
-    per_row = [x for x in reached if x.free and column not in x.free]
-    if sum(x.data for x in rewrite.walk(per_row)) < 16 + 2 * len(per_row):
-        return None
-    row, start = quad * 4 // width, quad * 4 % width
-    rows = rewrite.spread(per_row, [lane_at(kernel, [*indices.unravel(row + n, outer), column]) for n in (0, 1)])
-    names = [fresh(variable("part", x.dtype)) for x in per_row]
-    (value,) = rewrite.expand([kernel.value], dict(zip(per_row, names, strict=True)))
-    four = []
-    for lane in range(4):
-        wraps = start + lane >= width
-        parts = {name: select(wraps, second, first) for name, first, second in zip(names, *rows, strict=True)}
-        four.append(parts | {column: select(wraps, start + lane - width, start + lane)})
-    return tuple(x for (x,) in rewrite.spread([value], four))
-
-
 class Matrices:
     """A contraction seen as a batch of matrix products, (m, k) by (k, n)."""
 

@@ -118,11 +118,12 @@ def test_what_hardware_would_choose(name, gpu, rng):
         assert schedules[0] == schedule
 
 
-@pytest.mark.parametrize("channels", [3, 5])
-def test_lanes_of_one_pixel_share_its_work(channels, rng):
-    x = rng.standard_normal((2, 101, 123, channels), np.float32)
+@pytest.mark.parametrize("shape", [(2, 101, 123, 3), (1, 171, 128, 3), (3, 9, 1001, 5), (1, 5001, 2, 7)])
+def test_the_channels_of_a_pixel_share_its_work(shape, rng):
+    x = rng.standard_normal(shape, np.float32)
     with pretending("webgpu"):
-        got, _ = run(lambda x: ts.image.transform(x, [1, 0, 0.25, 0, 1, 2, 0, 0], "bilinear"), x)
+        got, schedules = run(lambda x: ts.image.transform(x, [1, 0, 0.25, 0, 1, 2, 0, 0], "bilinear"), x)
+    assert schedules == ["map, pixels in pairs"]
     moved = np.pad(x[:, 2:], ((0, 0), (0, 2), (0, 1), (0, 0)))
     assert_close(got, 0.75 * moved[:, :, :-1] + 0.25 * moved[:, :, 1:])
 

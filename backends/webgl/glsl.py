@@ -59,6 +59,7 @@ class GLSL(Writer):
         }
         self._sampled_quads = capabilities.sampled_quads
         self._outputs: list[str] = []
+        self._prologue: list[str] = []  # statements that go first in main, known only once the rest is written
         self._viewport = (1, 1)
 
     def type_name(self, dtype: DType, width: int = 1) -> str:
@@ -102,7 +103,9 @@ class GLSL(Writer):
         inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
         lines = [f"{VERSION}\n{self.heading}", "precision highp float;", "precision highp int;"]
         lines += [*self._uniform_block(), *self._outputs, *inputs]
-        source = "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
+        opening, *body = self.lines
+        lines += [*(_HELPERS[name] for name in sorted(self.helpers)), "", opening, *self._prologue, *body, ""]
+        source = "\n".join(lines)
         uniforms = tuple(self.uniforms.fields)
         width, height = self._viewport
         return tuple(
@@ -121,7 +124,7 @@ class GLSL(Writer):
         block = f"layout(std140) uniform Uniforms {{\n{fields}}}"
         if self._hardware or not any(line.lstrip().startswith("for (") for line in self.lines):
             return [f"{block} u;"]
-        self.lines.insert(1, f"  u = Copy({', '.join(f'given.{f.name}' for f in self.uniforms.fields)});")
+        self._prologue.append(f"  u = Copy({', '.join(f'given.{f.name}' for f in self.uniforms.fields)});")
         return [f"{block} given;", f"struct Copy {{\n{fields}}};", "Copy u;"]
 
     def _input(self, unit: int, number: int) -> list[str]:
@@ -132,7 +135,7 @@ class GLSL(Writer):
             # Along x the sampler repeats, so the texel's number gives both coordinates.
             self.helpers.add("texel_step")
             lines.append(f"vec2 {name}_step;")
-            self.lines.insert(1, f"  {name}_step = texel_step(textureSize({name}, 0));")
+            self._prologue.append(f"  {name}_step = texel_step(textureSize({name}, 0));")
             texel = f"textureLod({name}, (float(at) + 0.5) * {name}_step, 0.0)"
         else:
             mask = self.uniforms.add("mask", INT32, storage.width - 1)

@@ -13,7 +13,7 @@ from twinshade.shared.shapes import ceil_div, power_of_two
 
 from .wgsl import WGSL
 
-THREADS = 128  # with a quad each; on an H200, more quads or a whole RGB pixel for each thread is slower
+THREADS = 128  # with a quad each; on an H200, more quads for each thread are slower
 LARGE = 2**16  # elements; below this a tile only makes the program longer
 
 
@@ -25,8 +25,7 @@ def generate(program: WGSL) -> Generated:
         return _tiled(program, name, *axis)
     layout = Layout.flat(kernel.size)
     with _task(program, layout.quads, _slices(kernel)) as quad:
-        values = lanes.straddling_values(kernel, quad) if kernel.size >= LARGE else None
-        program.store(quad, values or lanes.serial_values(kernel, lanes.quad_lanes(kernel, layout, quad)))
+        program.store(quad, lanes.serial_values(kernel, lanes.quad_lanes(kernel, layout, quad)))
     return program.finish(name, layout)
 
 

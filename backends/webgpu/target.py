@@ -10,7 +10,7 @@ from twinshade.shared.kernel import Kernel
 from twinshade.shared.plan import Generated, Reduction, Storage, Target, bucket
 from twinshade.shared.shapes import ceil_div
 
-from . import contractions, maps, reductions
+from . import contractions, maps, pixels, reductions
 from .capabilities import Capabilities
 from .wgsl import WGSL
 
@@ -59,4 +59,6 @@ def _generate(capabilities: Capabilities, kernel: Kernel, once: bool) -> Generat
         return reductions.rows(program)
     if (team := reductions.team_size(kernel, capabilities)) > 1:
         return reductions.cooperative(program, team)
+    if capabilities.hardware and pixels.suits(kernel):
+        return pixels.generate(program)
     return maps.generate(program)
