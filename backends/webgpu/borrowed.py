@@ -12,6 +12,7 @@ from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.shapes import round_up
 
+from . import native
 from .adapters import describe
 from .device import WebGPUDevice
 
@@ -29,7 +30,7 @@ class BorrowedWebGPU(WebGPUDevice, BorrowedDevice):
     def _check_resource(self, op: str, resource: Any, kind: Any, usages: Any, writing: bool) -> None:
         if not isinstance(resource, kind):
             raise ArgumentError(f"{op}: this device takes a wgpu.{kind.__name__}, not {type(resource).__name__}")
-        if resource._device is not self.gpu:
+        if not native.may_belong(resource, self.gpu):
             raise ArgumentError(f"{op}: the {kind.__name__} belongs to another wgpu device")
         needed = "COPY_DST" if writing else "COPY_SRC"
         if not resource.usage & getattr(usages, needed):

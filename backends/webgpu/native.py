@@ -88,6 +88,11 @@ def timestamp_seconds(device: Any) -> float:
     return 1e-9 * (lib.wgpuQueueGetTimestampPeriod(device.queue._internal) if ENABLED else 1)
 
 
+def may_belong(resource: Any, device: Any) -> bool:
+    """Nothing public names a resource's device. Where we cannot look, wgpu refuses a stranger's when it is used."""
+    return not ENABLED or resource._device is device
+
+
 class Mapper:
     """Maps buffers of one device, waiting on the calling thread."""
 

@@ -14,7 +14,7 @@ from twinshade.shared.shapes import ceil_div, round_up
 
 from .wgsl import WGSL
 
-THREADS = 128
+THREADS = 64  # on an H200, more are a little slower, as are one or four pixels for each
 _COSTLY = 16  # operations on data that a pixel's channels share
 
 
