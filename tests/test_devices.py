@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from functools import cache
 
 import numpy as np
 import pytest
@@ -49,11 +50,38 @@ def test_a_device_by_index_or_name(gpu, monkeypatch):
         ts.use_backend(gpu, "abacus")
 
 
+@cache
+def need_wgpu_through_gl():
+    if any(info.hardware for info in ts.devices()):
+        pytest.skip("wgpu computes through GL on Mesa, but cannot on NVIDIA's driver")
+    if run_python("import wgpu; print(len(wgpu.gpu.enumerate_adapters_sync()))", **NO_VULKAN).stdout.strip() == "0":
+        pytest.skip("this Mesa offers no EGL configuration that wgpu accepts, as with conda-forge's")
+
+
+@linux
+def test_objects_of_wgpu_s_gl_backend_are_dropped_without_unbinding_a_context():
+    need_wgpu_through_gl()
+    code = """
+        import gc, moderngl
+        ts.configure(plans=0)
+        application = moderngl.create_context(standalone=True, backend="egl")
+        buffer = application.buffer(b"kept")
+        for is_cycle in (False, True):
+            holder = [ts.jit(lambda x: x + 1)]
+            assert np.asarray(holder[0](np.ones(3))).tolist() == [2, 2, 2]
+            holder.append(holder if is_cycle else None)
+            del holder
+            gc.collect()
+            assert buffer.read() == b"kept"
+    """
+    run_python(code, TWINSHADE_BACKEND="webgpu", **NO_VULKAN)
+
+
 @pytest.mark.parametrize("hidden", [{}, pytest.param(NO_VULKAN, marks=linux)], ids=["vulkan", "no vulkan"])
 @pytest.mark.parametrize("order", [("webgl", "webgpu"), ("webgpu", "webgl")], ids="-".join)
 def test_both_gpu_backends_in_either_order(order, hidden):
-    if hidden and any(info.hardware for info in ts.devices()):
-        pytest.skip("wgpu computes through GL on Mesa, but cannot on NVIDIA's driver")
+    if hidden:
+        need_wgpu_through_gl()
     code = f"""
         x = ts.asarray(np.arange(7))
         for backend in {order * 2}:

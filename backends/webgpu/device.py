@@ -6,24 +6,23 @@ submitting a destroyed one aborts the process.
 
 import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import numpy as np
 import wgpu
 
-from twinshade.backends import gl_binding
 from twinshade.backends.programs import ProgramCache, compile_error
 from twinshade.shared.device import Device, DeviceInfo, UniformData
 from twinshade.shared.dtypes import DType, HostArray
-from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
+from twinshade.shared.errors import OutOfMemoryError
 from twinshade.shared.plan import Plan, Storage
 from twinshade.shared.shapes import power_of_two
 
-from . import native
+from . import guards, native
 from .adapters import adapters
 from .capabilities import Capabilities
 from .submissions import Submissions
@@ -32,29 +31,6 @@ from .transfers import Transfers
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _MAX_QUERIES = 4096  # in one query set, by the standard
-
-
-def _check_lost(error: Exception) -> None:
-    """wgpu reports a lost device only in the text of later errors."""
-    if "device is lost" in str(error).lower():
-        raise DeviceLostError("webgpu: the device was lost; new work will open it again") from None
-
-
-class _OurErrors(AbstractContextManager[Any]):
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, wgpu.GPUError):
-            _check_lost(error)
-            ours = OutOfMemoryError if "enough memory" in str(error).lower() else BackendError
-            raise ours(f"webgpu: {error}") from None
-
-
-_OUR_ERRORS = _OurErrors()
-
-
-@contextmanager
-def _through_gl() -> Iterator[None]:
-    with gl_binding.set_aside(), _OUR_ERRORS:
-        yield
 
 
 class Loaded:
@@ -77,7 +53,9 @@ class WebGPUDevice(Device):
         if gpu is None:
             adapter = next(adapter for other, adapter in adapters() if other == info)
             gpu = adapter.request_device_sync(required_features=list({"timestamp-query"} & adapter.features))
-        self.info, self.gpu = info, gpu
+        self.info, self.gpu, self._is_gl = info, gpu, info.driver.startswith("OpenGL")
+        if self._is_gl:
+            guards.guard_finalizers()
         limits = gpu.limits
         self.target = WebGPUTarget(
             Capabilities(
@@ -99,8 +77,7 @@ class WebGPUDevice(Device):
         self._submissions = Submissions(gpu)
 
     def current(self) -> AbstractContextManager[Any]:
-        # wgpu's GL backend makes a context of its own current, and puts nothing back.
-        return _through_gl() if self.info.driver.startswith("OpenGL") else _OUR_ERRORS
+        return guards.through_gl() if self._is_gl else guards.OUR_ERRORS
 
     def allocate(self, storage: Storage) -> Any:
         return self._buffer(storage.nbytes, _STORAGE)
@@ -109,7 +86,7 @@ class WebGPUDevice(Device):
         try:
             return self.gpu.create_buffer(size=size, usage=usage)
         except wgpu.GPUError as error:
-            _check_lost(error)
+            guards.check_lost(error)
             raise OutOfMemoryError(f"webgpu: no room for {size:,} bytes: {error}") from None
 
     def free(self, blocks: Sequence[Any]) -> None:
@@ -163,7 +140,7 @@ class WebGPUDevice(Device):
             module = self.gpu.create_shader_module(code=source)
             return self.gpu.create_compute_pipeline(layout=layout, compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:
-            _check_lost(error)
+            guards.check_lost(error)
             raise compile_error("webgpu", error, source) from None
 
     def run(self, loaded: Loaded, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
