@@ -39,10 +39,19 @@ def lifted_roles(kernel: Kernel, once: bool, hardware: bool) -> frozenset[str]:
     return frozenset(() if kernel.factors else ("shape", "offset"))
 
 
+def _operations(kernel: Kernel) -> int:
+    each = 1 if kernel.factors else len(kernel.expressions) * max(rewrite.trips((kernel.value, *kernel.terms)), 1)
+    return kernel.work * each
+
+
+def is_long(kernel: Kernel, most_work: int) -> bool:
+    """Whether a few such kernels together could trip a watchdog, since some time a whole submission."""
+    return 8 * _operations(kernel) > most_work
+
+
 def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int]]:
     """Cut `count` equal parts of a kernel into launches short enough for a desktop's watchdog."""
-    each = 1 if kernel.factors else len(kernel.expressions) * max(rewrite.trips((kernel.value, *kernel.terms)), 1)
-    step = ceil_div(count, ceil_div(kernel.work * each, most_work))
+    step = ceil_div(count, ceil_div(_operations(kernel), most_work))
     return [(first, min(first + step, count)) for first in range(0, count, step)]
 
 

@@ -129,6 +129,7 @@ def _to_data(plan: Plan) -> dict[str, Any]:
         "buffers": [(storage.dtype.name, storage.width, storage.height) for storage in plan.buffers],
         "launches": [(x.ops, x.schedule, sources[x.source], x.grid, x.reads, x.writes) for x in plan.launches],
         "uniforms": [[(f.name, f.dtype.name, f.value, f.scalar) for f in x.uniforms] for x in plan.launches],
+        "long": [number for number, x in enumerate(plan.launches) if x.is_long],
         "results": [x and (x.buffer, x.layout.shape, x.layout.tile) for x in plan.results],
     }
 
@@ -141,6 +142,8 @@ def _from_data(data: dict[str, Any]) -> Plan:
         launches.append(
             replace(launch, uniforms=tuple(Field(name, named[dtype], *rest) for name, dtype, *rest in fields))
         )
+    for number in data["long"]:
+        launches[number] = replace(launches[number], is_long=True)
     buffers = tuple(Storage(named[dtype], width, height) for dtype, width, height in data["buffers"])
     results = tuple(x and Result(x[0], Layout(tuple(x[1]), tuple(x[2]))) for x in data["results"])
     return Plan(data["backend"], data["inputs"], buffers, tuple(launches), results)

@@ -45,6 +45,7 @@ class Launch:
     writes: tuple[int, ...]
     uniforms: tuple[Field, ...] = field(default=(), repr=False)
     kernel: Kernel | None = field(default=None, repr=False)  # for a backend that interprets
+    is_long: bool = field(default=False, repr=False)  # then it starts new work, as a watchdog counts work
 
 
 def program_key(source: str) -> str:

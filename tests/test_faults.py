@@ -10,6 +10,7 @@ from support import assert_close, run_python
 
 import twinshade as ts
 from twinshade.backends.source import Writer
+from twinshade.backends.webgpu import native, submissions
 from twinshade.choice import current_choice
 
 GPUS = pytest.mark.parametrize("name", ["webgpu", "webgl"])
@@ -132,6 +133,22 @@ def test_after_a_lost_device_its_arrays_raise_and_new_work_runs(name):
         assert current_choice().runtime().device is not device
     """
     run_python(code, TWINSHADE_BACKEND=name)
+
+
+def test_runs_that_share_a_submission_outlive_its_failure(monkeypatch):
+    def refuse(*_):
+        raise ts.OutOfMemoryError("no room")
+
+    monkeypatch.setattr(submissions, "_BURST_GAP", 60)
+    with ts.use_backend("webgpu"):
+        add, results = ts.jit(ts.add), [one := ts.asarray(np.ones(3))]
+        results.append(add(one, one))
+        with monkeypatch.context() as patch, pytest.raises(ts.OutOfMemoryError):
+            patch.setattr(native, "submit", refuse)
+            for _ in range(20):
+                results.append(add(results[-1], one))
+        assert len(results) > 2
+        assert [np.asarray(x)[0] for x in results] == list(range(1, len(results) + 1))
 
 
 def test_running_out_of_memory_empties_the_pool_and_then_raises(backend, monkeypatch):

@@ -205,6 +205,19 @@ def test_long_work_is_cut_into_launches(gpu, rng, monkeypatch):
     assert_close(got, a @ a.T)
 
 
+def test_long_launches_never_share_a_submission(rng, monkeypatch):
+    monkeypatch.setattr(wgsl, "LAUNCH_WORK", 2**18)
+    a, submit, sizes = rng.standard_normal((60, 60), np.float32) / 8, native.submit, []
+    monkeypatch.setattr(
+        native, "submit", lambda gpu, work=(), move=None: (sizes.append(len(work)), submit(gpu, work, move))
+    )
+    with pretending("webgpu"):
+        cube, x = ts.jit(lambda x: x @ x @ x), ts.asarray(a)
+        results = [cube(x) for _ in range(10)]
+        assert sizes == [1] * 20
+        assert_close(results[-1], a @ a @ a)
+
+
 def test_wgpu_works_through_its_public_interface_alone(monkeypatch, rng):
     monkeypatch.setattr(native, "ENABLED", False)
     x = rng.standard_normal(2**20 + 1, np.float32)

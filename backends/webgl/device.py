@@ -149,7 +149,7 @@ class WebGLDevice(Device):
         seconds = []
         for launch, program, span in zip(loaded.plan.launches, loaded.programs, loaded.uniforms.spans, strict=True):
             loaded.buffer.bind_to_uniform_block(0, offset=span[0], size=span[1])
-            if launch.grid[1]:  # a later band of a long kernel, which a watchdog must see as separate work
+            if launch.is_long:
                 self.context.finish()
             self._bind(launch, blocks)
             if timed:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
-from twinshade.backends.source import Writer, bare, pieces
+from twinshade.backends.source import Writer, bare, is_long, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expr import Expr, counter
@@ -106,14 +107,13 @@ class GLSL(Writer):
         opening, *body = self.lines
         lines += [*(_HELPERS[name] for name in sorted(self.helpers)), "", opening, *self._prologue, *body, ""]
         source = "\n".join(lines)
-        uniforms = tuple(self.uniforms.fields)
-        width, height = self._viewport
-        return tuple(
-            Launch(
-                self.kernel.ops, schedule, source, (0, first, width, end - first), tuple(reads), tuple(writes), uniforms
-            )
-            for first, end in ([(0, height)] if is_light else pieces(self.kernel, height, LAUNCH_WORK))
-        )
+        (width, height), kernel = self._viewport, self.kernel
+        whole = Launch(kernel.ops, schedule, source, (0, 0, width, height), tuple(reads), tuple(writes))
+        whole = replace(whole, uniforms=tuple(self.uniforms.fields))
+        if is_light or not is_long(kernel, LAUNCH_WORK):
+            return (whole,)
+        bands = pieces(kernel, height, LAUNCH_WORK)
+        return tuple(replace(whole, grid=(0, first, width, end - first), is_long=True) for first, end in bands)
 
     def _uniform_block(self) -> list[str]:
         """llvmpipe loads a uniform again on every trip of a loop, which costs a fifth of a matrix product.

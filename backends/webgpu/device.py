@@ -38,10 +38,7 @@ class Loaded:
 
     def __init__(self, plan: Plan, pipelines: list[Any], uniforms: UniformData, buffer: Any) -> None:
         self.plan, self.pipelines, self.uniforms, self.buffer = plan, pipelines, uniforms, buffer
-        # Some watchdogs time a whole submission, so each later piece of a long kernel starts another.
-        self.cuts = [
-            n for n, x in enumerate(plan.launches) if any(f.name == "first_group" and f.value for f in x.uniforms)
-        ]
+        self.cuts = [number for number, launch in enumerate(plan.launches) if launch.is_long]
         self.groups: dict[tuple[Any, ...], Any] = {}  # by launch and its blocks
         self.runs: dict[tuple[Any, ...], list[native.Dispatch]] = {}  # by all of the plan's blocks
 

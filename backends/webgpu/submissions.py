@@ -3,6 +3,7 @@
 Every command buffer is submitted as soon as it is recorded, since wgpu leaks one that never is.
 """
 
+import math
 import time
 from collections.abc import Sequence
 from itertools import pairwise
@@ -22,28 +23,28 @@ class Submissions:
         self._gpu = gpu
         self._held: list[native.Dispatch] = []
         self._shared = self._room = 0  # runs in the coming submission, and how many of them are still to come
-        self._last = 0.0
+        self._last = -math.inf
 
     def add(self, dispatches: Sequence[native.Dispatch], cuts: Sequence[int]) -> None:
         """Queue a run. The dispatch at each of `cuts` starts another submission."""
         if time.perf_counter() - self._last > _BURST_GAP:
             self._shared, self._room = _FIRST_SHARED - 1, 1
-            cuts = cuts or range(_PIECE, len(dispatches) - _PIECE // 2, _PIECE)
+            cuts = sorted((*cuts, *range(_PIECE, len(dispatches) - _PIECE // 2, _PIECE)))
         for start, end in pairwise((0, *cuts, len(dispatches))):
             self._held += dispatches[start:end]
             if cuts:
                 self._submit()
         self._room -= 1
-        if not self._room or len(self._held) >= _PIECE:
+        if self._room <= 0 or len(self._held) >= _PIECE:
             self._submit()
             self._shared = self._room = self._shared + 1
         self._last = time.perf_counter()
 
     def flush(self) -> None:
-        self._last = 0.0
+        self._last = -math.inf
         self._submit()
 
     def _submit(self) -> None:
-        held, self._held = self._held, []
-        if held:
-            native.submit(self._gpu, held)
+        if self._held:
+            native.submit(self._gpu, self._held)
+            self._held = []  # only now, since earlier runs have given out their results and must not be lost

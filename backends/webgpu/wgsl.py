@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from twinshade.backends.source import Writer, arguments, bare, pieces
+from twinshade.backends.source import Writer, arguments, bare, is_long, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.errors import LimitError
@@ -161,14 +161,13 @@ class WGSL(Writer):
                 f"with its inputs it needs more than this webgpu device's {self.capabilities.bindings} bindings"
             )
         writes = (len(kernel.inputs),) * (len(self._bindings) - len(reads))
-        launches = []
+        launches, long = [], is_long(kernel, LAUNCH_WORK)
         for first, end in pieces(kernel, self._groups, LAUNCH_WORK):
             fields = (*self.uniforms.fields, Field("first_group", INT32, first), Field("end_group", INT32, end))
             rows = ceil_div(end - first, self.capabilities.grid_side)
             grid = (ceil_div(end - first, rows), rows)
-            launches.append(
-                Launch(kernel.ops, schedule, self._source(fields, functions), grid, tuple(reads), writes, fields)
-            )
+            source = self._source(fields, functions)
+            launches.append(Launch(kernel.ops, schedule, source, grid, tuple(reads), writes, fields, is_long=long))
         return Generated(layout, tuple(launches))
 
     def _source(self, fields: Sequence[Field], functions: Sequence[str]) -> str:
