@@ -28,6 +28,11 @@ def _assignments(xp: Any, x: Any, v: Any, i: Any) -> Any:
     x[2:, ::-2, 4:] = v
     x[i, 1:3, i[:, :1]] += v[:2]
     x[x > 1] = v[0]
+    return x
+
+
+def _masked_update(xp: Any, x: Any) -> Any:
+    x = x * 1
     x[:, x[0] < 0] *= 2
     return x
 
@@ -69,6 +74,7 @@ def cases(rng: Generator) -> Iterator[Case]:
     yield like_numpy("slices", _slices, x)
     yield like_numpy("integer arrays and masks", _arrays, x, i)
     yield like_numpy("assignment", _assignments, x, data(rng, (5,)), np.array([[0, -1], [1, 2]]))
+    yield like_numpy("update through a mask", _masked_update, x)
     yield like_numpy("take", _takes, x, i)
     yield like_numpy("put_along_axis", _put, data(rng, (2, 5), np.uint8), i)
     yield Case("gather_nd", partial(ts.gather_nd, batch_dims=1), lambda x, i: x[range(3), *i.T], (x, i.T), (0,))

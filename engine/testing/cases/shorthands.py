@@ -92,4 +92,4 @@ def cases(rng: Generator) -> Iterator[Case]:
     yield like_numpy("select", lambda xp, x: xp.select([x > 1, x > 0], [-x, 2], x[0]), x)
     yield like_numpy("partition", lambda xp, x: [xp.partition(x, 2)[:, 2], xp.argpartition(x, -1, axis=0)[-1]], x)
     yield like_numpy("nanmedian", _medians, x)
-    yield like_numpy("sets", _sets, rng.integers(0, 9, (2, 4)), rng.integers(0, 9, 5))
+    yield like_numpy("sets of unique values", _sets, rng.integers(0, 9, (2, 4)), rng.integers(0, 9, 5))
