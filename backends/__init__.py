@@ -3,7 +3,7 @@
 import importlib
 from typing import cast
 
-from twinshade.shared.device import Backend
+from twinshade.shared.contract.device import Backend
 
 NAMES = ("webgpu", "webgl", "cpu")
 

@@ -3,7 +3,7 @@
 The public names are those in `__all__`, here and in the namespaces that it lists. All else is internal.
 """
 
-from twinshade.arrays import Array, array, asarray, compute
+from twinshade.core.arrays import Array, array, asarray, compute
 
 # isort: split
 from numpy import (
@@ -24,10 +24,8 @@ from numpy import (
 )
 
 from twinshade import distributed, fft, image, interop, lang, linalg, nn, optim, random, testing, tfjs
-from twinshade.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from twinshade.checkpoints import load_parameters, save_parameters
-from twinshade.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
-from twinshade.custom_ops import op
+from twinshade.core.gradients import GradientError
 from twinshade.exporting import export
 from twinshade.functions.aliases import (
     absolute,
@@ -302,12 +300,11 @@ from twinshade.functions.transcendental import (
     tan,
     tanh,
 )
-from twinshade.gradients import GradientError
-from twinshade.housekeeping import clear_caches, memory
 from twinshade.importers import Model, TensorInfo, load, read_picture, register_op
-from twinshade.profiling import profile
-from twinshade.replay import explain, jit
-from twinshade.settings import configure
+from twinshade.runtime.choice import SoftwareDeviceWarning, current_device, devices, set_backend, use_backend
+from twinshade.runtime.housekeeping import clear_caches, memory
+from twinshade.runtime.profiling import profile
+from twinshade.runtime.settings import configure
 from twinshade.shared.errors import (
     ArgumentError,
     AxisError,
@@ -330,6 +327,9 @@ from twinshade.shared.errors import (
     UnsupportedModelError,
 )
 from twinshade.testing.harness import parity
+from twinshade.transforms.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from twinshade.transforms.custom_ops import op
+from twinshade.transforms.replay import explain, jit
 
 __version__ = "0.1.0"
 __all__ = [

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.arrays import Array, as_array, compute
+from twinshade.core.arrays import Array, as_array, compute
 from twinshade.importers.files import check_not_placeholder, optional_import
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, ModelError, ModelNotFoundError, UnsupportedModelError

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.inputs import read_input
 from twinshade.importers.model import Model
-from twinshade.replay import trace_call
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, MissingPackageError, ShapeError, TraceError
+from twinshade.transforms.replay import trace_call
 
 __all__ = ["map_model"]
 

@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade import backends, context, settings
-from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.backward import alias
-from twinshade.choice import Choice
-from twinshade.evaluation import buffer_on, evaluate
-from twinshade.graph import Node
-from twinshade.replay import forget_traces
-from twinshade.runtime import Buffer, Runtime, check_process, runtimes
+from twinshade import backends
+from twinshade.core import context
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.evaluation import buffer_on, evaluate
+from twinshade.core.graph import Node
+from twinshade.runtime import settings
+from twinshade.runtime.choice import Choice
+from twinshade.runtime.runtime import Buffer, Runtime, check_process, runtimes
 from twinshade.shared import dtypes
-from twinshade.shared.borrowed import BorrowedDevice, Picture
+from twinshade.shared.contract.borrowed import BorrowedDevice, Picture
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.definitions.op import Spec
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, DeviceLostError, DTypeError, ShapeError, TraceError
-from twinshade.shared.layout import Layout
-from twinshade.shared.op import Spec
 from twinshade.shared.shapes import as_shape, integer
+from twinshade.transforms.backward import alias
+from twinshade.transforms.replay import forget_traces
 
 __all__ = ["SharedDevice", "attach"]
 

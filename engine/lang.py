@@ -7,10 +7,10 @@ modulo 32, as in WGSL, so `1 << 32` is 1 where the same shift of an array gives 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from twinshade.shared import loops, maths, scalar, simplify
+from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
 from twinshade.shared.dtypes import FLOAT32
-from twinshade.shared.expr import Expr, Value, wrap
-from twinshade.shared.forms import Input, Map, Reduce, Uniform
+from twinshade.shared.expressions import loops, maths, scalar, simplify
+from twinshade.shared.expressions.expr import Expr, Value, wrap
 
 __all__ = [
     "Input",

@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 import twinshade as ts
-from twinshade.host import to_host
+from twinshade.core.host import to_host
 
 DTYPES = ["float32", "float32", "int32", "int8", "uint8", "int16", "float16", "bool"]
 LARGEST, MOST_ELEMENTS = 100, 400_000

@@ -34,4 +34,4 @@ def private_disk_cache(tmp_path_factory):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("filterwarnings", "ignore::twinshade.choice.SoftwareDeviceWarning")
+    config.addinivalue_line("filterwarnings", "ignore::twinshade.runtime.choice.SoftwareDeviceWarning")

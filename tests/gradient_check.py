@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import twinshade as ts
-from twinshade import trees
+from twinshade.core import trees
 from twinshade.testing.cases import families, family_cases
 
 COORDINATES = 24  # checked one by one in each argument; a random direction covers the rest

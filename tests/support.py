@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from benchmarks.measuring import Unavailable
-from twinshade.host import to_host
+from twinshade.core.host import to_host
 from twinshade.testing.compare import compare
 
 BACKENDS = ("webgpu", "webgl", "cpu")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from twinshade.shared.device import Device, DeviceInfo
-from twinshade.shared.plan import Target
+from twinshade.shared.contract.device import Device, DeviceInfo
+from twinshade.shared.contract.plan import Target
 
 from .device import CPUDevice, CPUTarget
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twinshade.shared import rewrite
-from twinshade.shared.device import Device, DeviceInfo
+from twinshade.shared.contract.device import Device, DeviceInfo
+from twinshade.shared.contract.kernel import Kernel
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.contract.plan import Generated, Launch, Plan, Reduction, Storage, Target, bucket
+from twinshade.shared.contract.uniforms import Field
+from twinshade.shared.definitions.op import identifier
 from twinshade.shared.dtypes import UINT32, DType, HostArray
 from twinshade.shared.errors import OutOfMemoryError
-from twinshade.shared.kernel import Kernel
-from twinshade.shared.layout import Layout
-from twinshade.shared.op import identifier
-from twinshade.shared.plan import Generated, Launch, Plan, Reduction, Storage, Target, bucket
+from twinshade.shared.expressions import rewrite
 from twinshade.shared.shapes import ceil_div
-from twinshade.shared.uniforms import Field
 
 from .evaluate import run_kernel
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.shared import indices, rewrite, semantics
+from twinshade.shared.contract.kernel import Fold, Kernel
 from twinshade.shared.dtypes import BOOL, HostArray
-from twinshade.shared.expr import Expr
-from twinshade.shared.kernel import Fold, Kernel
+from twinshade.shared.expressions import indices, rewrite, semantics
+from twinshade.shared.expressions.expr import Expr
 
 _PIECE = 2**21  # elements in one temporary; larger boxes are cut up
 

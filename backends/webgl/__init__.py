@@ -2,10 +2,9 @@
 
 import sys
 
-from twinshade.shared.device import Device, DeviceInfo
-from twinshade.shared.plan import Target
-
-from .target import WebGLTarget
+from twinshade.backends.webgl.target import WebGLTarget
+from twinshade.shared.contract.device import Device, DeviceInfo
+from twinshade.shared.contract.plan import Target
 
 HELP = "WebGL needs an OpenGL 3.3 driver, and EGL on Linux. On Debian or Ubuntu: sudo apt-get install libegl1 libgl1"
 

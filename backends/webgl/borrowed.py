@@ -9,15 +9,14 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from twinshade.backends import gl_binding
-from twinshade.shared.borrowed import BorrowedDevice, Picture, indices
+from twinshade.backends.common import gl_binding
+from twinshade.backends.webgl.context import describe
+from twinshade.backends.webgl.device import Texture, WebGLDevice
+from twinshade.backends.webgl.state import State
+from twinshade.shared.contract.borrowed import BorrowedDevice, Picture, indices
 from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, BackendError, ShapeError
 from twinshade.shared.shapes import ceil_div
-
-from .context import describe
-from .device import Texture, WebGLDevice
-from .state import State
 
 _NORMALISED = {"f1": "u1", "nu1": "u1", "nu2": "u2", "ni1": "i1", "ni2": "i2"}  # they hold these integers
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from twinshade.shared.contract.plan import Storage, bucket
 from twinshade.shared.dtypes import BOOL, UINT8, DType
 from twinshade.shared.errors import LimitError
-from twinshade.shared.plan import Storage, bucket
 from twinshade.shared.shapes import ceil_div, power_of_two
 
 

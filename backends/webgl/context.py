@@ -7,8 +7,8 @@ from typing import Any
 
 import moderngl
 
-from twinshade.backends import gl_binding
-from twinshade.shared.device import DeviceInfo
+from twinshade.backends.common import gl_binding
+from twinshade.shared.contract.device import DeviceInfo
 
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "software", "basic render", "gdi generic")
 _SHOWN = ("GL_MAX_TEXTURE_SIZE", "GL_MAX_DRAW_BUFFERS", "GL_MAX_TEXTURE_IMAGE_UNITS")

@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 import moderngl
 import numpy as np
 
-from twinshade.backends import gl_binding
-from twinshade.backends.programs import ProgramCache, compile_error
-from twinshade.shared.device import Device, DeviceInfo, UniformData
+from twinshade.backends.common import gl_binding
+from twinshade.backends.common.programs import ProgramCache, compile_error
+from twinshade.backends.webgl.capabilities import Capabilities
+from twinshade.backends.webgl.glsl import VERSION, VERTEX_SHADER
+from twinshade.backends.webgl.target import WebGLTarget
+from twinshade.shared.contract.device import Device, DeviceInfo, UniformData
+from twinshade.shared.contract.plan import Launch, Plan, Storage
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
-from twinshade.shared.plan import Launch, Plan, Storage
 from twinshade.shared.shapes import ceil_div
-
-from .capabilities import Capabilities
-from .glsl import VERSION, VERTEX_SHADER
-from .target import WebGLTarget
 
 _MAX_FRAMEBUFFERS = 1024
 # llvmpipe samples in two thirds of the time of a texelFetch. It finds the row in float32, after three roundings,

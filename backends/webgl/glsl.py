@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from twinshade.backends.source import Writer, bare, is_long, pieces
+from twinshade.backends.common.source import Writer, bare, is_long, pieces
+from twinshade.backends.webgl.capabilities import Capabilities
 from twinshade.shared import dtypes
+from twinshade.shared.contract.kernel import Kernel
+from twinshade.shared.contract.plan import Launch, Storage
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
-from twinshade.shared.expr import Expr, counter
-from twinshade.shared.kernel import Kernel
-from twinshade.shared.plan import Launch, Storage
+from twinshade.shared.expressions.expr import Expr, counter
 from twinshade.shared.shapes import ceil_div
-
-from .capabilities import Capabilities
 
 LAUNCH_WORK = 2**33  # as in a product of 2048³
 VERSION = "#version 300 es"

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from twinshade.backends.webgl.capabilities import Capabilities
+from twinshade.backends.webgl.schedules.contractions import contraction
+from twinshade.backends.webgl.schedules.maps import per_texel
+from twinshade.shared.contract.kernel import Kernel
+from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target
 from twinshade.shared.dtypes import DType
-from twinshade.shared.kernel import Kernel
-from twinshade.shared.plan import Generated, Reduction, Storage, Target
-
-from .capabilities import Capabilities
-from .contractions import contraction
-from .maps import per_texel
 
 
 @dataclass(frozen=True)

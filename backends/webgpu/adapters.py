@@ -8,10 +8,9 @@ from typing import Any
 
 import wgpu
 
-from twinshade.backends import gl_binding
-from twinshade.shared.device import DeviceInfo
-
-from . import native  # noqa: F401  (importing it speeds up every first call into wgpu)
+from twinshade.backends.common import gl_binding
+from twinshade.backends.webgpu import native  # noqa: F401  (importing it speeds up every first call into wgpu)
+from twinshade.shared.contract.device import DeviceInfo
 
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _SOFTWARE = ("llvmpipe", "swiftshader", "softpipe", "basic render")

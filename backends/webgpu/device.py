@@ -15,19 +15,18 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from twinshade.backends.programs import ProgramCache, compile_error
-from twinshade.shared.device import Device, DeviceInfo, UniformData
+from twinshade.backends.common.programs import ProgramCache, compile_error
+from twinshade.backends.webgpu import guards, native
+from twinshade.backends.webgpu.adapters import adapters
+from twinshade.backends.webgpu.capabilities import Capabilities
+from twinshade.backends.webgpu.submissions import Submissions
+from twinshade.backends.webgpu.target import WebGPUTarget
+from twinshade.backends.webgpu.transfers import Transfers
+from twinshade.shared.contract.device import Device, DeviceInfo, UniformData
+from twinshade.shared.contract.plan import Plan, Storage
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import OutOfMemoryError
-from twinshade.shared.plan import Plan, Storage
 from twinshade.shared.shapes import power_of_two
-
-from . import guards, native
-from .adapters import adapters
-from .capabilities import Capabilities
-from .submissions import Submissions
-from .target import WebGPUTarget
-from .transfers import Transfers
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 _MAX_QUERIES = 4096  # in one query set, by the standard

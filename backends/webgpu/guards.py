@@ -8,7 +8,7 @@ from typing import Any
 
 import wgpu
 
-from twinshade.backends import gl_binding
+from twinshade.backends.common import gl_binding
 from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
 
 

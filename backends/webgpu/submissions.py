@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from . import native
+from twinshade.backends.webgpu import native
 
 _BURST_GAP = 2e-4  # seconds between runs, below which the host is what they wait for
 _FIRST_SHARED = 3  # runs in a burst's second submission. Each later one takes one more, so the device seldom waits

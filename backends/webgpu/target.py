@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from twinshade.backends.webgpu.capabilities import Capabilities
+from twinshade.backends.webgpu.schedules import contractions, maps, pixels, reductions
+from twinshade.backends.webgpu.wgsl import WGSL
+from twinshade.shared.contract.kernel import Kernel
+from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target, bucket
 from twinshade.shared.dtypes import UINT32, DType
 from twinshade.shared.errors import LimitError
-from twinshade.shared.kernel import Kernel
-from twinshade.shared.plan import Generated, Reduction, Storage, Target, bucket
 from twinshade.shared.shapes import ceil_div
-
-from . import contractions, maps, pixels, reductions
-from .capabilities import Capabilities
-from .wgsl import WGSL
 
 MAX_WINDOWS = 4
 

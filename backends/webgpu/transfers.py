@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import wgpu
 
+from twinshade.backends.webgpu import native
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.shapes import ceil_div, power_of_two, round_up
-
-from . import native
 
 _PIECE = 2**25  # bytes in the largest staging buffer
 _PER_THREAD = 2**20  # one thread copies 4 GB/s on an H200's host, and four copy 19

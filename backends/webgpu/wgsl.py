@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from twinshade.backends.source import Writer, arguments, bare, is_long, pieces
+from twinshade.backends.common.source import Writer, arguments, bare, is_long, pieces
+from twinshade.backends.webgpu.capabilities import Capabilities
 from twinshade.shared import dtypes
+from twinshade.shared.contract.kernel import Kernel, Operand
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.contract.plan import Generated, Launch
+from twinshade.shared.contract.uniforms import Field
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.errors import LimitError
-from twinshade.shared.expr import Expr, counter
-from twinshade.shared.kernel import Kernel, Operand
-from twinshade.shared.layout import Layout
-from twinshade.shared.plan import Generated, Launch
+from twinshade.shared.expressions.expr import Expr, counter
 from twinshade.shared.shapes import ceil_div
-from twinshade.shared.uniforms import Field
-
-from .capabilities import Capabilities
 
 LAUNCH_WORK = 2**36  # as in a product of 4096³: under a second on an integrated GPU
 _TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool"}

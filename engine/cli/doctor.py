@@ -9,8 +9,8 @@ import numpy as np
 
 import twinshade as ts
 from twinshade import backends
-from twinshade.choice import list_devices
-from twinshade.shared.device import DeviceInfo
+from twinshade.runtime.choice import list_devices
+from twinshade.shared.contract.device import DeviceInfo
 from twinshade.testing.compare import compare
 
 from .terminal import literal_console

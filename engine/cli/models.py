@@ -16,7 +16,7 @@ from rich.console import Console
 
 import twinshade as ts
 from twinshade import backends
-from twinshade.shared.op import identifier
+from twinshade.shared.definitions.op import identifier
 
 from .feeds import add_input_options, load_model, make_feed
 

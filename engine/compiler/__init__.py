@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from twinshade.shared.contract.plan import Plan, Target
 from twinshade.shared.errors import LimitError
-from twinshade.shared.plan import Plan, Target
 
 from .buffers import assemble
 from .fuse import fuse

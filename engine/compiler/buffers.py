@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from twinshade.shared.contract.plan import Generated, Launch, Plan, Result, Storage, Target
 from twinshade.shared.errors import LimitError
-from twinshade.shared.plan import Generated, Launch, Plan, Result, Storage, Target
 
 from .values import Value
 

@@ -10,13 +10,13 @@ from dataclasses import replace
 from itertools import islice
 from math import prod
 
-from twinshade.shared import indices, rewrite
-from twinshade.shared.expr import Expr, Index, coordinate, counter, variable
-from twinshade.shared.forms import load
-from twinshade.shared.kernel import MAX_INPUTS, Fold
-from twinshade.shared.loops import MAX_TRIPS
-from twinshade.shared.op import Definition, index_of
-from twinshade.shared.plan import Target
+from twinshade.shared.contract.kernel import MAX_INPUTS, Fold
+from twinshade.shared.contract.plan import Target
+from twinshade.shared.definitions.forms import load
+from twinshade.shared.definitions.op import Definition, index_of
+from twinshade.shared.expressions import indices, rewrite
+from twinshade.shared.expressions.expr import Expr, Index, coordinate, counter, variable
+from twinshade.shared.expressions.loops import MAX_TRIPS
 
 from .values import Value
 

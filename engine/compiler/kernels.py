@@ -2,11 +2,11 @@
 
 from itertools import groupby
 
-from twinshade.shared import indices, rewrite
-from twinshade.shared.expr import Expr, Index, make
-from twinshade.shared.forms import Slot, load
-from twinshade.shared.kernel import Kernel, Operand, Scalar
-from twinshade.shared.op import index_of
+from twinshade.shared.contract.kernel import Kernel, Operand, Scalar
+from twinshade.shared.definitions.forms import Slot, load
+from twinshade.shared.definitions.op import index_of
+from twinshade.shared.expressions import indices, rewrite
+from twinshade.shared.expressions.expr import Expr, Index, make
 
 from .fuse import Group
 from .values import Value

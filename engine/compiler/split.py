@@ -4,16 +4,16 @@ from dataclasses import replace
 from functools import lru_cache
 from math import prod
 
-from twinshade.shared import rewrite
+from twinshade.shared.contract.kernel import find_groups
+from twinshade.shared.contract.plan import Reduction, Target
+from twinshade.shared.definitions.forms import Contraction, Form, Input, Reduce, Slot
+from twinshade.shared.definitions.op import Definition, trace
 from twinshade.shared.dtypes import BOOL, INT32
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Contraction, Form, Input, Reduce, Slot
-from twinshade.shared.kernel import find_groups
-from twinshade.shared.loops import MAX_TRIPS
-from twinshade.shared.op import Definition, trace
-from twinshade.shared.plan import Reduction, Target
+from twinshade.shared.expressions import rewrite
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.loops import MAX_TRIPS
+from twinshade.shared.expressions.simplify import bitcast, select
 from twinshade.shared.shapes import ceil_div, round_up
-from twinshade.shared.simplify import bitcast, select
 
 from .values import Value
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.definitions.op import Definition, Spec
 from twinshade.shared.errors import LimitError
-from twinshade.shared.layout import Layout
-from twinshade.shared.op import Definition, Spec
 
 
 class Leaf(NamedTuple):

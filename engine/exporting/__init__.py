@@ -8,8 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from twinshade.replay import check_callable
 from twinshade.shared.errors import ArgumentError
+from twinshade.transforms.replay import check_callable
 
 from . import directories
 from .capture import Capture

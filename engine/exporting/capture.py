@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import twinshade as ts
-from twinshade import trees
-from twinshade.arrays import Array, as_array
-from twinshade.choice import choose
-from twinshade.constants import compute_constants
-from twinshade.evaluation import read
-from twinshade.host import to_host
+from twinshade.core import trees
+from twinshade.core.arrays import Array, as_array
+from twinshade.core.evaluation import read
+from twinshade.core.host import to_host
+from twinshade.core.ops import apply
+from twinshade.core.tree_paths import named_leaves
 from twinshade.importers.feeds import conform
-from twinshade.ops import apply
-from twinshade.replay import Replay, trace_call
+from twinshade.runtime.choice import choose
 from twinshade.shared.dtypes import COMPLEX64, FLOAT16, FLOAT32, DType, HostArray
 from twinshade.shared.errors import ArgumentError, InputError, TraceError
 from twinshade.shared.ops import views
 from twinshade.shared.shapes import Shape
-from twinshade.tree_paths import named_leaves
+from twinshade.transforms.constants import compute_constants
+from twinshade.transforms.replay import Replay, trace_call
 
 _NUMBERS = (Array, np.ndarray, np.generic, float, int, complex)
 

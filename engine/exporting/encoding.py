@@ -5,10 +5,10 @@ from typing import Any
 
 from twinshade import backends
 from twinshade.compiler import Graph, compile_graph
-from twinshade.shared import uniforms
+from twinshade.shared.contract import uniforms
+from twinshade.shared.contract.plan import Launch, Plan, program_key
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import LimitError
-from twinshade.shared.plan import Launch, Plan, program_key
 
 from .capture import Capture, Tensor
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.options import coefficient
-from twinshade.placement import placed
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.options import coefficient
+from twinshade.runtime.placement import placed
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.errors import ArgumentError, DTypeError
 from twinshade.shared.shapes import Axes

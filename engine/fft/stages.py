@@ -15,9 +15,9 @@ from math import ceil, isqrt, log
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, as_array
-from twinshade.gradients import gradient
-from twinshade.ops import apply
+from twinshade.core.arrays import Array, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.shared.dtypes import COMPLEX64, UINT32, HostArray
 from twinshade.shared.ops import fourier as ops
 from twinshade.shared.shapes import Shape, ceil_div, power_of_two

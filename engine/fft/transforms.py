@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32

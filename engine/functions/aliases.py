@@ -17,7 +17,7 @@ from numpy import (
     unsignedinteger,
 )
 
-from twinshade import arrays
+from twinshade.core import arrays
 from twinshade.functions import arithmetic, bounding, complexes, inspection, logic, statistics, transcendental
 from twinshade.linalg import products
 

@@ -5,15 +5,15 @@ import operator
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions import complex_maths
 from twinshade.functions.pointwise import ANY, NUMBERS, Function, elementwise
 from twinshade.functions.promotion import cast, promote
-from twinshade.gradients import gradient
-from twinshade.ops import apply
-from twinshade.shared import maths, scalar
 from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, INT8
 from twinshade.shared.errors import ArgumentError
+from twinshade.shared.expressions import maths, scalar
 from twinshade.shared.ops import elementwise as ops
 
 __all__ = [

@@ -4,13 +4,14 @@ import math
 from functools import partial
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions import complexes
 from twinshade.functions.pointwise import ANY, elementwise
 from twinshade.functions.promotion import cast
-from twinshade.shared import dtypes, scalar, shapes
+from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32
-from twinshade.shared.simplify import is_nan, select, unary
+from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.simplify import is_nan, select, unary
 
 __all__ = ["ceil", "clip", "floor", "fmax", "fmin", "maximum", "minimum", "round", "trunc"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import with_rank
 from twinshade.shared.errors import ArgumentError

@@ -5,15 +5,16 @@ import operator
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.pointwise import ANY, Function, elementwise
 from twinshade.functions.promotion import WEAK, promote
 from twinshade.functions.statistics import widened
-from twinshade.ops import apply
-from twinshade.shared import dtypes, scalar
+from twinshade.shared import dtypes
 from twinshade.shared.dtypes import UINT32
+from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.simplify import is_nan, select
 from twinshade.shared.ops import elementwise as ops
-from twinshade.shared.simplify import is_nan, select
 
 __all__ = [
     "allclose",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.functions.complexes import angle, by_plane, complex, conj
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast, promote
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32
 from twinshade.shared.errors import DTypeError

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array, asarray
+from twinshade.core.arrays import Array, ArrayLike, as_array, asarray
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast, promote
-from twinshade.ops import apply
-from twinshade.placement import Device, placed
+from twinshade.runtime.placement import Device, placed
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32, DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError

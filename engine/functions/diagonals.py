@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.creation import dtype_or_default
 from twinshade.functions.promotion import cast
 from twinshade.functions.scattering import as_values, check_assignable
 from twinshade.functions.shaping import moveaxis, ravel
-from twinshade.gradients import gradient
-from twinshade.ops import apply
-from twinshade.placement import Device, placed
+from twinshade.runtime.placement import Device, placed
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import creation as ops

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from math import prod
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.host import to_host
+from twinshade.core.ops import apply
 from twinshade.functions.shaping import flat_or_along, reshape
-from twinshade.gradients import gradient
-from twinshade.host import to_host
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import IndexingError, RangeError, ShapeError

@@ -3,7 +3,7 @@
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.gathering import as_indices
 from twinshade.functions.promotion import promote
 from twinshade.shared import shapes

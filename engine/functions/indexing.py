@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
 from twinshade.functions.scattering import as_values, scatter_block
 from twinshade.functions.sets import count_chosen

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.arrays import API_VERSIONS, Array, ArrayLike, as_array
-from twinshade.choice import Choice, choose, current_choice, devices
+from twinshade.core.arrays import API_VERSIONS, Array, ArrayLike, as_array
 from twinshade.functions.promotion import WEAK, common_dtype
-from twinshade.placement import Device
+from twinshade.runtime.choice import Choice, choose, current_choice, devices
+from twinshade.runtime.placement import Device
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import COMPLEX64, FLOAT16, FLOAT32, INT32, DType
 from twinshade.shared.errors import ArgumentError, DTypeError

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from twinshade.arrays import Array, ArrayLike, as_array, compute_early
+from twinshade.core.arrays import Array, ArrayLike, as_array, compute_early
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, with_rank
 from twinshade.functions.slicing import slice_axis
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared import shapes
+from twinshade.shared.contract.kernel import MAX_INPUTS
 from twinshade.shared.errors import ArgumentError, ShapeError
-from twinshade.shared.kernel import MAX_INPUTS
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import along
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.pointwise import BITS, INTEGERS, elementwise
 from twinshade.functions.promotion import cast, promote
-from twinshade.gradients import gradient
-from twinshade.ops import apply
-from twinshade.shared import scalar, simplify
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError
+from twinshade.shared.expressions import scalar, simplify
 from twinshade.shared.ops import elementwise as ops
 
 __all__ = [

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions import complexes
 from twinshade.functions.promotion import cast
 from twinshade.functions.statistics import averaged, gathered, real_dtype, sorted_axes, squared_size, widened

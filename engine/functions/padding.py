@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.host import to_host
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
 from twinshade.functions.shaping import reshape
 from twinshade.functions.slicing import read_box, slice_axis
-from twinshade.gradients import gradient
-from twinshade.host import to_host
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import padding as ops

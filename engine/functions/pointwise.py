@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.gradients import Rule, gradient, no_gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import promote
-from twinshade.gradients import Rule, gradient, no_gradient
-from twinshade.ops import apply
 from twinshade.shared.errors import DTypeError
-from twinshade.shared.expr import Value
+from twinshade.shared.expressions.expr import Value
 from twinshade.shared.ops.elementwise import pointwise
 
 Function = Callable[..., Array]

@@ -3,7 +3,7 @@
 from math import prod
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
 from twinshade.functions.samples import separation
 from twinshade.functions.shaping import stretch

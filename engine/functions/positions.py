@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.gathering import as_indices, host_indices, locate
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32

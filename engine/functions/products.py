@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast, promote
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared import shapes
+from twinshade.shared.definitions.op import Op
 from twinshade.shared.dtypes import BOOL, COMPLEX64, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError
-from twinshade.shared.op import Op
 from twinshade.shared.ops import products as ops
 from twinshade.shared.ops.products import Labels
 from twinshade.shared.shapes import Shape

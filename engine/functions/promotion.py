@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array, asarray, scalar
-from twinshade.gradients import gradient
-from twinshade.ops import apply
-from twinshade.placement import Device
+from twinshade.core.arrays import Array, ArrayLike, as_array, asarray, scalar
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
+from twinshade.runtime.placement import Device
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, INT32, DType
 from twinshade.shared.errors import DTypeError

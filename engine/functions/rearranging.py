@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.host import to_host
+from twinshade.core.ops import apply
 from twinshade.functions.shaping import broadcast_to, expand_dims, flat_or_along, ravel, reshape, swapaxes, with_rank
 from twinshade.functions.slicing import read_box
-from twinshade.gradients import gradient
-from twinshade.host import to_host
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.ops import views as ops

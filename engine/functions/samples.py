@@ -1,7 +1,7 @@
 """Vectors read as samples of a function."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import promote
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes

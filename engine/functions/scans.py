@@ -3,14 +3,14 @@
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient, no_gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.rearranging import flip
 from twinshade.functions.shaping import flat_or_along
 from twinshade.functions.slicing import slice_axis
 from twinshade.functions.statistics import accumulated
-from twinshade.gradients import gradient, no_gradient
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32
 from twinshade.shared.errors import ArgumentError

@@ -7,14 +7,14 @@ the result finds its own by binary search.
 from math import prod
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.gathering import as_indices, check_along, gather, locate, locate_rows
 from twinshade.functions.promotion import cast
 from twinshade.functions.scans import scan
 from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
 from twinshade.functions.sorting import sort_integers
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT16, FLOAT32, INT32
 from twinshade.shared.errors import DTypeError, ShapeError

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
 from twinshade.shared.dtypes import BOOL

@@ -3,9 +3,9 @@
 from math import prod
 from typing import Any
 
-from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.gradients import gradient
-from twinshade.ops import apply
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import AxisError, ShapeError
 from twinshade.shared.ops import views as ops

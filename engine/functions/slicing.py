@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import twinshade as ts
-from twinshade import context
-from twinshade.arrays import Array, as_array
-from twinshade.gradients import gradient
-from twinshade.ops import apply
+from twinshade.core import context
+from twinshade.core.arrays import Array, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import Region, along

@@ -5,12 +5,12 @@ from math import prod
 from typing import NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.gathering import check_index, gather
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
 from twinshade.functions.slicing import slice_axis
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ArgumentError, ShapeError

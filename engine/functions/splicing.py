@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.gathering import host_indices
 from twinshade.functions.scattering import as_values
 from twinshade.functions.shaping import flat_or_along, stretch, with_rank

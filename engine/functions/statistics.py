@@ -5,14 +5,14 @@ import math
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared import dtypes, shapes
+from twinshade.shared.definitions.op import Op
 from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.errors import ArgumentError, ShapeError
-from twinshade.shared.op import Op
 from twinshade.shared.ops import reductions as ops
 from twinshade.shared.ops import views
 from twinshade.shared.shapes import Axes, Shape

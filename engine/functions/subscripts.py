@@ -13,11 +13,11 @@ from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.products import contract
 from twinshade.functions.promotion import promote
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import products as ops

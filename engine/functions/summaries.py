@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.host import to_host
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.statistics import averaged, gathered, sorted_axes, widened
-from twinshade.host import to_host
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ArgumentError, ShapeError

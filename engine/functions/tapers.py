@@ -3,7 +3,7 @@
 import math
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import shapes
 
 __all__ = ["blackman", "hamming", "hanning"]

@@ -3,10 +3,10 @@
 import math
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions import complex_maths
 from twinshade.functions.pointwise import elementwise
-from twinshade.shared import maths
+from twinshade.shared.expressions import maths
 
 __all__ = [
     "acos",

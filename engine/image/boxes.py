@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.options import numbers
 from twinshade.nn.arguments import widened
-from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ShapeError

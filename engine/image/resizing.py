@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
+from twinshade.core.options import numbers
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
 from twinshade.image.bands import COORDINATES, ROUNDINGS, Stretch, band
 from twinshade.nn.arguments import real, widened
-from twinshade.ops import apply
-from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, LimitError, ShapeError
 from twinshade.shared.ops import resampling as ops

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
 from twinshade.nn.arguments import fits, from_channels_last, integer_array, real, to_channels_last, widened
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ShapeError

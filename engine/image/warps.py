@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.gradients import gradient
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.image.sampling import sample, source
 from twinshade.nn.arguments import to_channels_last, widened
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import sampling as ops

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import twinshade as ts
-from twinshade import context
-from twinshade.arrays import Array
+from twinshade.core import context
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import leave_trace
 
 

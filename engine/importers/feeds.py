@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.program import TensorInfo
 from twinshade.importers.values import Value
 from twinshade.shared import dtypes

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from twinshade import trees
-from twinshade.arrays import Array
+from twinshade.core import trees
+from twinshade.core.arrays import Array
 from twinshade.importers.draws import drawing
 from twinshade.importers.feeds import conform
 from twinshade.importers.files import Files

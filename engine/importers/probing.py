@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinshade.choice import use_backend
 from twinshade.importers.program import TensorInfo
 from twinshade.importers.runner import Route
 from twinshade.importers.values import Value
-from twinshade.replay import trace_call
+from twinshade.runtime.choice import use_backend
 from twinshade.shared.errors import TwinshadeError
+from twinshade.transforms.replay import trace_call
 
 _TRIALS = ((2, 64), (3, 96))  # sizes for a free first axis and for any other; a size that differs is free too
 _MAX_ELEMENTS = 2**26

@@ -15,15 +15,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from twinshade import context, trees
-from twinshade.arrays import Array
-from twinshade.graph import walk
+from twinshade.core import context, trees
+from twinshade.core.arrays import Array
+from twinshade.core.graph import walk
 from twinshade.importers.limits import can_split
 from twinshade.importers.values import Value, ValueNeeded, is_known, is_too_wide, is_weight, on_device
-from twinshade.precision import halved
-from twinshade.replay import jit
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import BackendError, ModelError, RangeError, TraceError, TwinshadeError
+from twinshade.transforms.precision import halved
+from twinshade.transforms.replay import jit
 
 _SMALL = 64  # elements; shapes, axes and paddings have no more
 _SIGNS_OF_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

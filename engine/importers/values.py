@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from twinshade.arrays import Array, as_array
-from twinshade.graph import Node, data_node
-from twinshade.host import to_host
+from twinshade.core.arrays import Array, as_array
+from twinshade.core.graph import Node, data_node
+from twinshade.core.host import to_host
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, TraceError

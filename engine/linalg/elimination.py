@@ -6,9 +6,9 @@ Right-hand sides ride along as extra columns, so the lower factor is never store
 from typing import NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import promote
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64
 from twinshade.shared.errors import ShapeError

@@ -5,16 +5,16 @@ from math import prod
 from typing import Any
 
 import twinshade as ts
-from twinshade import trees
-from twinshade.arrays import Array, ArrayLike, as_array
-from twinshade.autodiff import custom_vjp
+from twinshade.core import trees
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.ops import apply
 from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import factorizations as ops
 from twinshade.shared.ops.views import diagonal_matrix
 from twinshade.shared.shapes import Axes, Shape
+from twinshade.transforms.autodiff import custom_vjp
 
 EPSILON = 2.0**-23
 

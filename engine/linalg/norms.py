@@ -5,9 +5,9 @@ from math import inf
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.options import numbers
 from twinshade.functions.promotion import cast, promote
-from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ArgumentError, ShapeError

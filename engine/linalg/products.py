@@ -3,7 +3,7 @@
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
 from twinshade.functions.promotion import promote
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError

@@ -8,10 +8,10 @@ fixed by the size, so nothing is read back.
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
+from twinshade.core.options import numbers
 from twinshade.functions.promotion import promote
-from twinshade.ops import apply
-from twinshade.options import numbers
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import COMPLEX64, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
-from twinshade.ops import apply
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.ops import factorizations as ops
 

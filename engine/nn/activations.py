@@ -3,14 +3,15 @@
 import math
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
+from twinshade.core.options import coefficient
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
 from twinshade.nn.arguments import real, widened
-from twinshade.ops import apply
-from twinshade.options import coefficient
-from twinshade.shared import maths, scalar, shapes
+from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
+from twinshade.shared.expressions import maths, scalar
 from twinshade.shared.ops.elementwise import pointwise
 
 _relu = pointwise("relu", lambda x: scalar.maximum(x, 0))

@@ -1,7 +1,7 @@
 """The argument handling that layers share: dtypes, and the place of the channels."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
 from twinshade.shared.dtypes import FLOAT32, INT32, DType
 from twinshade.shared.errors import DTypeError, ShapeError

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.padding import as_widths
-from twinshade.gradients import gradient
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import padding as ops

@@ -1,12 +1,12 @@
 """Convolutions, ordinary and transposed. They run channels-last; the other layout is a view on each side."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
 from twinshade.nn.arguments import from_channels_last, per_channel, real, to_channels_last
 from twinshade.nn.windows import Padding, PerAxis, padding_pairs, sliding_window
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32
 from twinshade.shared.errors import ShapeError

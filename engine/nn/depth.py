@@ -1,7 +1,7 @@
 """Moves between channels and blocks of space. They are views."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.nn.arguments import from_channels_last, to_channels_last
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError

@@ -1,10 +1,10 @@
 """Scaled dot-product attention."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.options import coefficient
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, real
-from twinshade.options import coefficient
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, FLOAT32
 from twinshade.shared.errors import DTypeError, ShapeError

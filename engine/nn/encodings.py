@@ -1,7 +1,7 @@
 """From integer labels to vectors."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import integer_array
 from twinshade.shared import dtypes, shapes

@@ -3,10 +3,10 @@
 from numbers import Real
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.options import share
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, integer_array, widened
-from twinshade.options import share
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32, DType
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError

@@ -3,11 +3,11 @@
 from math import prod
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.options import coefficient
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, per_channel, widened
 from twinshade.nn.pooling import sum_pool
-from twinshade.options import coefficient
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ShapeError

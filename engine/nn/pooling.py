@@ -3,15 +3,15 @@
 from math import prod
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.gradients import gradient
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.gradients import gradient
 from twinshade.nn.arguments import from_channels_last, real, to_channels_last, widened
 from twinshade.nn.windows import Padding, PerAxis, sliding_window
-from twinshade.ops import apply
 from twinshade.shared import dtypes, shapes
+from twinshade.shared.definitions.op import Op
 from twinshade.shared.errors import ShapeError
-from twinshade.shared.op import Op
 from twinshade.shared.ops import reductions, windows
 from twinshade.shared.ops.windows import Slide, Window
 from twinshade.shared.shapes import Shape

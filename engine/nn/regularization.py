@@ -1,10 +1,10 @@
 """Dropout."""
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.options import share
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import widened
-from twinshade.options import share
 
 
 def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True) -> Array:

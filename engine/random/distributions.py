@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
 from twinshade.functions.shaping import stretch
-from twinshade.ops import apply
 from twinshade.random.keys import words
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.dtypes import FLOAT32, INT32, UINT32, DType

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade import context
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core import context
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.random import distributions, keys
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32, INT32

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
-from twinshade.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32, UINT32
 from twinshade.shared.errors import ArgumentError, RangeError

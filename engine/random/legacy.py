@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
 from twinshade.random.generator import Generator, default_rng
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import INT32

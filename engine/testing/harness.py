@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinshade import backends as registry
-from twinshade import context, trees
-from twinshade.arrays import Array, compute
-from twinshade.choice import Choice, backend_name, choose
-from twinshade.ops import Record, Tape, recording
-from twinshade.options import numbers
-from twinshade.replay import call_with_arrays, check_callable, snapshot
-from twinshade.shared.device import DeviceInfo
+from twinshade.core import context, trees
+from twinshade.core.arrays import Array, compute
+from twinshade.core.ops import Record, Tape, recording
+from twinshade.core.options import numbers
+from twinshade.runtime.choice import Choice, backend_name, choose
+from twinshade.shared.contract.device import DeviceInfo
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, BackendError, LimitError
+from twinshade.transforms.replay import call_with_arrays, check_callable, snapshot
 
 from .compare import Difference, compare
 

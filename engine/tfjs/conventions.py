@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 

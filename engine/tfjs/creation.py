@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import dtypes
 from twinshade.shared.errors import ArgumentError
 from twinshade.tfjs.conventions import check_rank, stored

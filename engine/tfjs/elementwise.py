@@ -3,7 +3,7 @@
 from functools import reduce
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import dtypes
 from twinshade.tfjs.conventions import stored
 from twinshade.tfjs.signatures import DTypeName, Kernels

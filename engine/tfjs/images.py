@@ -7,7 +7,7 @@ from typing import Literal, NotRequired, TypedDict, Unpack
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared.errors import ArgumentError
 from twinshade.tfjs.conventions import check_rank, pull_back, stored
 from twinshade.tfjs.signatures import Kernels

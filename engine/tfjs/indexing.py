@@ -7,7 +7,7 @@ from math import prod
 from typing import Literal
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.tfjs.conventions import check_integers

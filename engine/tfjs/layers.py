@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal, TypedDict, Unpack
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared.errors import ArgumentError
 from twinshade.tfjs.conventions import check_rank, pull_back
 from twinshade.tfjs.elementwise import LEAKY_SLOPE

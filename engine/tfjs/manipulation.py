@@ -4,7 +4,7 @@ from itertools import accumulate, chain, repeat
 from typing import Any, Literal
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.tfjs.conventions import check_rank, stored

@@ -5,7 +5,7 @@ from math import inf, nan, prod
 from typing import Any, Unpack
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.tfjs.conventions import check_rank, pull_back
 from twinshade.tfjs.signatures import Integers, Kernels
 from twinshade.tfjs.windows import Window, slide

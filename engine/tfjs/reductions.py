@@ -3,7 +3,7 @@
 from functools import partial
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.tfjs.signatures import Integers, Kernels
 
 

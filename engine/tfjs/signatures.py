@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_typ
 
 import numpy as np
 
-from twinshade.arrays import Array, as_array
+from twinshade.core.arrays import Array, as_array
 from twinshade.shared.errors import ArgumentError
 
 Kernels: TypeAlias = dict[str, Callable[..., Array | Sequence[Array]]]

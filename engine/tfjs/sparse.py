@@ -1,7 +1,7 @@
 """Sparse tensors: a row of indices for each value, and a dense shape. Shapes and checks are read back."""
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
 from twinshade.tfjs.conventions import check_integers, check_range, check_rank, check_sorted

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from twinshade.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike
 from twinshade.shared.errors import ArgumentError, TwinshadeError
 from twinshade.tfjs import (
     creation,

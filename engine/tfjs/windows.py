@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Literal, NotRequired, TypedDict
 
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.nn.arguments import from_channels_last, to_channels_last
 from twinshade.shared import shapes
 from twinshade.shared.errors import ArgumentError

@@ -8,11 +8,11 @@ Each op computes one of the three from the other two, so each one's gradients ar
 Results keep the groups on an axis of their own, which makes it the product's batch.
 """
 
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Contraction, Input
-from twinshade.shared.op import op
+from twinshade.shared.definitions.forms import Contraction, Input
+from twinshade.shared.definitions.op import op
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.ops.windows import Window
-from twinshade.shared.simplify import select
 
 
 @op

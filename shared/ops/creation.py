@@ -1,10 +1,10 @@
 """Ops whose elements follow from their indices, so that nothing is uploaded."""
 
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import op, planewise_op
 from twinshade.shared.dtypes import BOOL, INT32
-from twinshade.shared.expr import Expr
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.op import op, planewise_op
-from twinshade.shared.simplify import select
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.simplify import select
 
 
 @op

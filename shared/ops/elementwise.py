@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from twinshade.shared import dtypes, shapes
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import Op, index_of, op
 from twinshade.shared.dtypes import DType
-from twinshade.shared.expr import Expr, Value, wrap
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.op import Op, index_of, op
-from twinshade.shared.simplify import bitcast
+from twinshade.shared.expressions.expr import Expr, Value, wrap
+from twinshade.shared.expressions.simplify import bitcast
 
 
 def pointwise(name: str, function: Callable[..., Value], planewise: bool = False) -> Op:

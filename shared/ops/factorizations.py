@@ -5,13 +5,13 @@ Matrices are `[plane, batch, row, column]`. The step `k` is a uniform, so all st
 
 from math import nan
 
-from twinshade.shared import scalar
+from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import FLOAT32, INT32
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Input, Map, Reduce, Uniform
-from twinshade.shared.op import op
+from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.simplify import bitcast, select, unary
 from twinshade.shared.ops.planes import Number, number, update
-from twinshade.shared.simplify import bitcast, select, unary
 
 _NEGLIGIBLE = 1e-30  # a sum of squares that is near underflow, in a column that began with a size of about 1
 

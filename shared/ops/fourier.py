@@ -1,11 +1,11 @@
 """The step of a fast Fourier transform that is not a matrix product."""
 
+from twinshade.shared.definitions.forms import Input, Map, Uniform
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import INT32, UINT32
-from twinshade.shared.expr import Expr
-from twinshade.shared.forms import Input, Map, Uniform
-from twinshade.shared.op import op
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.simplify import binary, cast
 from twinshade.shared.ops.planes import Number, number
-from twinshade.shared.simplify import binary, cast
 
 
 @op

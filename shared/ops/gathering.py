@@ -5,15 +5,15 @@ what it reads, so in a scatter each element of the result looks for the updates 
 """
 
 from twinshade.shared import shapes
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import op, planewise_op
 from twinshade.shared.dtypes import INT32, UINT32
-from twinshade.shared.expr import Expr
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.loops import loop
-from twinshade.shared.op import op, planewise_op
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.loops import loop
+from twinshade.shared.expressions.scalar import clamp, minimum
+from twinshade.shared.expressions.simplify import cast, select
 from twinshade.shared.ops.scans import combine
 from twinshade.shared.ops.views import along
-from twinshade.shared.scalar import clamp, minimum
-from twinshade.shared.simplify import cast, select
 
 NOWHERE = -1
 

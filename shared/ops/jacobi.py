@@ -5,13 +5,13 @@ of rows `n`, so `n` steps meet every pair once. Each rotation also puts the grea
 that, repeated eigenvalues took 13 sweeps in place of 5 at n = 96.
 """
 
-from twinshade.shared import scalar
+from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
+from twinshade.shared.definitions.op import index_of, op
 from twinshade.shared.dtypes import FLOAT32, INT32
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Input, Map, Reduce, Uniform
-from twinshade.shared.op import index_of, op
+from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.simplify import binary, bitcast, cast, select, unary
 from twinshade.shared.ops.planes import Number, number, update
-from twinshade.shared.simplify import binary, bitcast, cast, select, unary
 
 _ROUNDING = 2.0**-24
 

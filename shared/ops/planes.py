@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
-from twinshade.shared.expr import Expr, Index, Value, wrap
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.simplify import binary, select
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.expressions.expr import Expr, Index, Value, wrap
+from twinshade.shared.expressions.simplify import binary, select
 
 
 @dataclass(frozen=True, eq=False)

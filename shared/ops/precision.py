@@ -1,10 +1,10 @@
 """Storing float32 values in half the memory."""
 
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import FLOAT16, FLOAT32
-from twinshade.shared.expr import Expr
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.op import op
-from twinshade.shared.simplify import select
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.simplify import select
 
 _LARGEST = 65504.0
 

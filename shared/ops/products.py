@@ -2,11 +2,11 @@
 
 from typing import TypeAlias
 
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Contraction, Input, Map
-from twinshade.shared.op import Op, planewise_op
+from twinshade.shared.definitions.forms import Contraction, Input, Map
+from twinshade.shared.definitions.op import Op, planewise_op
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import select
 
 Labels: TypeAlias = tuple[int, ...]  # a name for each axis, as in einsum
 

@@ -4,13 +4,14 @@ The cipher is Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numb
 It only adds, rotates and xors 32-bit words, which every backend does exactly.
 """
 
-from twinshade.shared import indices, shapes
+from twinshade.shared import shapes
+from twinshade.shared.definitions.forms import Input, Map, Uniform
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import UINT32
-from twinshade.shared.expr import Expr
-from twinshade.shared.forms import Input, Map, Uniform
-from twinshade.shared.op import op
+from twinshade.shared.expressions import indices
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.simplify import cast, select
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import cast, select
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA

@@ -5,14 +5,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from twinshade.shared import dtypes, indices, scalar
+from twinshade.shared import dtypes
+from twinshade.shared.definitions.forms import Input, Reduce
+from twinshade.shared.definitions.op import Op, op, planewise_op
 from twinshade.shared.dtypes import INT32, DType
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Input, Reduce
-from twinshade.shared.op import Op, op, planewise_op
-from twinshade.shared.scalar import order_key
+from twinshade.shared.expressions import indices, scalar
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.scalar import order_key
+from twinshade.shared.expressions.simplify import cast, is_nan, select
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import cast, is_nan, select
 
 
 def over_axes(x: Input, axes: Shape, dtype: DType, term: Callable[[Expr, Expr], Any], *rest: Any) -> Reduce:

@@ -6,11 +6,11 @@ is only another matrix, and the gradient is the transposed one.
 
 from collections.abc import Hashable
 
-from twinshade.shared.expr import Expr, Index
-from twinshade.shared.forms import Input, Reduce
-from twinshade.shared.op import op
+from twinshade.shared.definitions.forms import Input, Reduce
+from twinshade.shared.definitions.op import op
+from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import select
 
 MAX_AXES = 3  # each takes two of an op's seven inputs
 

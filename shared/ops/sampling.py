@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from twinshade.shared import indices
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import FLOAT32, INT32
-from twinshade.shared.expr import Expr, Index, Value, const
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.op import op
+from twinshade.shared.expressions import indices
+from twinshade.shared.expressions.expr import Expr, Index, Value, const
+from twinshade.shared.expressions.scalar import clamp
+from twinshade.shared.expressions.simplify import binary, cast, select, unary
 from twinshade.shared.ops.padding import source_index
-from twinshade.shared.scalar import clamp
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import binary, cast, select, unary
 
 # Each tap's weight, highest power first. The cubic is Keys' with a = -0.75, as in PyTorch and ONNX.
 _WEIGHTS: dict[str, list[list[float]]] = {

@@ -9,14 +9,15 @@ With `keys`, which ascend along the axis, the total starts afresh wherever the k
 of operations is fixed, so floats round the same way on every run.
 """
 
-from twinshade.shared import dtypes, scalar
+from twinshade.shared import dtypes
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import planewise_op
 from twinshade.shared.dtypes import BOOL, DType
-from twinshade.shared.expr import Expr, Index, const
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.loops import loop
-from twinshade.shared.op import planewise_op
+from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.expr import Expr, Index, const
+from twinshade.shared.expressions.loops import loop
+from twinshade.shared.expressions.simplify import binary, select
 from twinshade.shared.ops.views import along
-from twinshade.shared.simplify import binary, select
 
 BLOCK = 16
 

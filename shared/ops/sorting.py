@@ -6,14 +6,14 @@ binary search, how many of the elements before it come from the left run (the "m
 runs' width is a uniform, so all passes share one program.
 """
 
+from twinshade.shared.definitions.forms import Input, Map, Uniform
+from twinshade.shared.definitions.op import op
 from twinshade.shared.dtypes import INT32
-from twinshade.shared.expr import Expr, Index, const
-from twinshade.shared.forms import Input, Map, Uniform
-from twinshade.shared.loops import loop
-from twinshade.shared.op import op
-from twinshade.shared.scalar import clamp, maximum, minimum, order_key
+from twinshade.shared.expressions.expr import Expr, Index, const
+from twinshade.shared.expressions.loops import loop
+from twinshade.shared.expressions.scalar import clamp, maximum, minimum, order_key
+from twinshade.shared.expressions.simplify import cast, is_nan, select
 from twinshade.shared.shapes import ceil_div
-from twinshade.shared.simplify import cast, is_nan, select
 
 RUN = 32  # elements ordered by counting, and elements between two of a merge's landmarks
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from twinshade.shared import indices
-from twinshade.shared.expr import Expr, Value
-from twinshade.shared.forms import Input, Map
-from twinshade.shared.op import planewise_op
-from twinshade.shared.scalar import clamp
+from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.op import planewise_op
+from twinshade.shared.expressions import indices
+from twinshade.shared.expressions.expr import Expr, Value
+from twinshade.shared.expressions.scalar import clamp
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.shapes import Shape
-from twinshade.shared.simplify import select
 
 
 def along(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:

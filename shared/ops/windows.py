@@ -10,13 +10,13 @@
 from math import prod
 from typing import NamedTuple
 
-from twinshade.shared import indices, scalar
+from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
+from twinshade.shared.definitions.op import op, planewise_op
 from twinshade.shared.dtypes import BOOL, FLOAT32
-from twinshade.shared.expr import Expr, Index, const
-from twinshade.shared.forms import Input, Map, Reduce, Uniform
-from twinshade.shared.op import op, planewise_op
+from twinshade.shared.expressions import indices, scalar
+from twinshade.shared.expressions.expr import Expr, Index, const
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.shapes import Shape, ceil_div
-from twinshade.shared.simplify import select
 
 
 class Slide(NamedTuple):

@@ -77,7 +77,8 @@ def test_every_item_comes_back_once_and_in_order(model, client, tmp_path, rng):
         return np.load(path)
 
     def holdings():
-        from twinshade import distributed, runtime
+        from twinshade import distributed
+        from twinshade.runtime import runtime
 
         return len(distributed._loaded), [info.backend for info in runtime.runtimes]
 

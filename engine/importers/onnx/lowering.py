@@ -22,7 +22,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import MAX_HOST_ELEMENTS, check_shape
 from twinshade.importers.values import Value, is_known, is_too_wide, known, on_device
 from twinshade.shared.errors import RangeError

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import twinshade as ts
-from twinshade import trees
+from twinshade.core import trees
 from twinshade.importers import limits
 from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op

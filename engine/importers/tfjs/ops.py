@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade import context
+from twinshade.core import context
 from twinshade.importers import limits
 from twinshade.importers.draws import next_key
 from twinshade.importers.tfjs import network

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from twinshade import trees
-from twinshade.host import to_host
+from twinshade.core import trees
+from twinshade.core.host import to_host
 from twinshade.shared.dtypes import HostArray
 from twinshade.testing.compare import Difference, compare
 from twinshade.testing.harness import ParityReport, parity

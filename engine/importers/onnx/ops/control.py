@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import MAX_TRIPS, trips
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.sequences import concat_from_sequence

@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
 from twinshade.importers.onnx.ops.movement import along, expand
 from twinshade.importers.onnx.tensors import DTYPES

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.control import element
 from twinshade.importers.values import Value, known

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Tensor, lowers, namespace, placed
 from twinshade.importers.onnx.ops.casts import convert, widened
 from twinshade.importers.values import Value, is_known, is_too_wide

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Number, Tensor, lowers, namespace, placed
 from twinshade.importers.onnx.ops.movement import along
 from twinshade.importers.values import Value

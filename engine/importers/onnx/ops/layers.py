@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import lowers
 from twinshade.importers.onnx.ops.casts import widened
 from twinshade.shared.shapes import normal_axis

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace, placed
 from twinshade.importers.values import Value, is_too_wide, known
 from twinshade.shared.errors import ShapeError

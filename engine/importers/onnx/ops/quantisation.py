@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import lowers
 from twinshade.importers.onnx.ops import activations, reductions, windows
 from twinshade.importers.onnx.ops.casts import widened

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.draws import next_key
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.tensors import DTYPES

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import trips
 from twinshade.importers.onnx.lowering import find_lowering, lowers
 from twinshade.importers.onnx.ops.control import element

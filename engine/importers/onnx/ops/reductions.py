@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
 from twinshade.importers.onnx.ops.casts import convert, widened
 from twinshade.importers.onnx.ops.movement import along, distinct_axes, part

@@ -7,7 +7,7 @@ from math import floor
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.image.bands import COORDINATES, ROUNDINGS
 from twinshade.importers.onnx.lowering import Ints, lowers
 from twinshade.importers.values import Value, known

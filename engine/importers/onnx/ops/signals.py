@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Number, lowers
 from twinshade.importers.onnx.ops.casts import widened

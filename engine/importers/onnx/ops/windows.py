@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 import twinshade as ts
-from twinshade.arrays import Array
+from twinshade.core.arrays import Array
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, lowers
 from twinshade.importers.onnx.ops.casts import widened

@@ -1,0 +1,1 @@
+"""What the two shader languages and their drivers share."""

@@ -1,0 +1,1 @@
+"""How each form is cut among fragments and draws."""

@@ -1,0 +1,1 @@
+"""How each form is cut among workgroups and threads."""

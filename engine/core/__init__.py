@@ -1,0 +1,1 @@
+"""Arrays, their lazy graph, applying an op, and evaluation."""

@@ -1,0 +1,436 @@
+"""The array: a mutable handle to an immutable node. Its methods only forward to the public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from math import prod
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from twinshade.core import context
+from twinshade.core.evaluation import evaluate, read
+from twinshade.core.graph import Node, data_node
+from twinshade.core.host import to_host
+from twinshade.runtime.choice import Choice, choose, current_choice
+from twinshade.runtime.placement import Device, placed
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import COMPLEX64, DType, HostArray
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
+from twinshade.shared.shapes import Shape, option
+
+__all__ = ["Array", "array", "asarray", "compute"]
+
+ArrayLike: TypeAlias = Any  # an Array, or whatever `asarray` takes
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
+
+# A loop that is cut at its assignments repeats a few plans; cut anywhere, it makes one for each op in its body.
+# On lavapipe, 300 Euler steps took 3.8 s without this, 1.0 s with a depth of 64, and 0.6 s with 24.
+_MAX_ASSIGNED_DEPTH = 24
+_SMALL = 2**20  # elements; a larger array may be a broadcast that fusion would never store
+
+
+def _forward(name: str) -> Callable[..., Array]:
+    """The method that calls a public function. NumPy's functions call it too, with `out=None`."""
+
+    def method(self: Array, *args: Any, out: None = None, **options: Any) -> Array:
+        if out is not None:
+            raise ArgumentError(f"{name}: out is not supported; assign the result instead")
+        return getattr(twinshade, name)(self, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"As `twinshade.{name}`."
+    return method
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike], Array]:
+    def method(self: Array, other: ArrayLike) -> Array:
+        if type(other) not in _COMMON_OPERANDS and not _is_array_like(other):
+            return NotImplemented
+        function = getattr(twinshade, name)
+        result = function(other, self) if reflected else function(self, other)
+        if self._node.weak and _is_weak(other) and type(result) is Array and result.dtype is self.dtype:
+            result._node.weak = True  # traced Python floats make a Python float, as they do untraced
+        return result
+
+    return method
+
+
+def _is_weak(value: Any) -> bool:
+    return value._node.weak if type(value) is Array else type(value) in (int, float)
+
+
+def _is_array_like(value: Any) -> bool:
+    return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
+
+
+def _in_place(name: str) -> Callable[[Array, ArrayLike], Array]:
+    def method(self: Array, other: ArrayLike) -> Array:
+        result = getattr(twinshade, name)(self, other)
+        if result.shape != self.shape:
+            raise ShapeError(f"{name}: a result of shape {result.shape} cannot replace {self.shape}; assign it instead")
+        if result.dtype is not self.dtype:
+            if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+                raise DTypeError(f"{name}: a {result.dtype} result cannot replace {self.dtype}; assign it instead")
+            result = result.astype(self.dtype)
+        self._assign(result)
+        return self
+
+    return method
+
+
+def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
+    return _operator(name), _operator(name, reflected=True), _in_place(name)
+
+
+class Array:
+    """A lazy array. Make one with `asarray`, and read it with `np.asarray`."""
+
+    __slots__ = ("__weakref__", "_imag", "_node")
+    __array_priority__ = 100  # so that NumPy's operators defer to ours
+
+    def __init__(self, node: Node, imag: Node | None = None) -> None:
+        """A complex array has a second node for its imaginary plane."""
+        self._node, self._imag = node, imag
+        node.handles += 1
+
+    def __del__(self) -> None:
+        self._node.handles -= 1
+
+    def _assign(self, other: Array) -> None:
+        other._node.handles += 1
+        self._node.handles -= 1
+        self._node, self._imag = other._node, other._imag
+        if self._node.depth > _MAX_ASSIGNED_DEPTH:
+            compute_early(self)
+
+    @property
+    def _planes(self) -> tuple[Node, ...]:
+        return (self._node,) if self._imag is None else (self._node, self._imag)
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.spec.dtype if self._imag is None else COMPLEX64
+
+    @property
+    def ndim(self) -> int:
+        return len(self._node.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self._node.spec.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> Choice:
+        """The backend that computes it. Data that no op has touched yet counts as on the current one."""
+        return self._node.choice or current_choice()
+
+    def to_device(self, device: Device, /, *, stream: None = None) -> Array:
+        """A copy on another backend. Later ops still run on the backend under which they are called."""
+        if stream is not None:
+            raise ArgumentError(f"to_device: there are no streams, so {stream!r} means nothing; leave it out")
+        with placed(device):
+            return self.copy() if self._node.choice is current_choice() else twinshade.full_like(self, self)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        if api_version is not None:
+            option("__array_namespace__", "api_version", api_version, API_VERSIONS)
+        return twinshade
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """A copy in host memory, since neither WebGPU nor WebGL lends out its own."""
+        if copy is False:
+            raise BufferError("__dlpack__: exporting an array always copies it; leave out copy=False")
+        return self.__array__().__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ArgumentError("asarray: reading an array from its device always copies; leave out copy=False")
+        twinshade.transforms.backward.check_readable(self)
+        return self._values() if dtype is None else self._values().astype(dtype, copy=False)
+
+    def _values(self) -> HostArray:
+        """The elements, for uses that no gradient could pass through anyway, such as printing and branching."""
+        if self._imag is None:
+            return read(self._node)
+        evaluate(self._planes)
+        values = np.empty(self.shape, COMPLEX64)
+        values.real, values.imag = read(self._node), read(self._imag)
+        return values
+
+    def _single(self, op: str) -> Array:
+        if self.size != 1:
+            raise ShapeError(f"{op}: an array of shape {self.shape} is not one value; use any(), all() or an index")
+        return self
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._single("item").__array__().item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.__array__().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._single("bool")._values().item())
+
+    def __float__(self) -> float:
+        return float(self._single("float").item())
+
+    def __int__(self) -> int:
+        return int(self._single("int")._values().item())
+
+    def __complex__(self) -> complex:
+        return complex(self._single("complex").item())
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise DTypeError(f"index: an array of {self.dtype} with shape {self.shape} is not one integer")
+        return int(self)
+
+    def __repr__(self) -> str:
+        if any(node.abstract for node in self._planes):
+            return f"Array(traced, shape={self.shape}, dtype={self.dtype})"
+        text = np.array2string(self._values(), separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if "..." in text or (self.ndim > 1 and not self.size) else ""
+        return f"Array({text}{shape}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return repr(self) if any(node.abstract for node in self._planes) else str(self._values())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._values(), spec) if spec else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return asarray, (self.__array__(),)
+
+    def copy(self) -> Array:
+        """An array that assignments to this one do not change. It costs nothing."""
+        return Array(self._node, self._imag)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise DTypeError("len: an array of shape () has no axis to count or iterate over; use item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(twinshade.any(self == value))
+
+    def __getitem__(self, key: Any) -> Array:
+        return twinshade.functions.indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        self._assign(twinshade.functions.indexing.setitem(self, key, value))
+
+    @property
+    def T(self) -> Array:
+        """The array with its axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        """The array with its last two axes swapped."""
+        return twinshade.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        return twinshade.real(self)
+
+    @property
+    def imag(self) -> Array:
+        return twinshade.imag(self)
+
+    def reshape(self, *shape: Any) -> Array:
+        """As `twinshade.reshape`. The sizes may be given one by one."""
+        return twinshade.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Array:
+        """As `twinshade.permute_dims`. The axes may be given one by one, and are reversed if left out."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return twinshade.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
+
+    def flatten(self) -> Array:
+        """The elements along one axis."""
+        return self.reshape(self.size)
+
+    def view(self, dtype: Any) -> Array:
+        """The same bits as another dtype of the same size. Unlike NumPy's, it is a copy."""
+        return twinshade.functions.promotion.reinterpret(self, dtypes.canonical(dtype, "view"))
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        """Sort in place."""
+        self._assign(twinshade.sort(self, axis=axis, **options))
+
+    def fill(self, value: ArrayLike) -> None:
+        """Set every element."""
+        self._assign(twinshade.full_like(self, value))
+
+    all = _forward("all")
+    any = _forward("any")
+    argmax = _forward("argmax")
+    argmin = _forward("argmin")
+    argsort = _forward("argsort")
+    astype = _forward("astype")
+    clip = _forward("clip")
+    conj = _forward("conj")
+    cumprod = _forward("cumprod")
+    cumsum = _forward("cumsum")
+    diagonal = _forward("diagonal")
+    dot = _forward("dot")
+    max = _forward("max")
+    mean = _forward("mean")
+    min = _forward("min")
+    nonzero = _forward("nonzero")
+    prod = _forward("prod")
+    ravel = _forward("ravel")
+    repeat = _forward("repeat")
+    round = _forward("round")
+    searchsorted = _forward("searchsorted")
+    squeeze = _forward("squeeze")
+    std = _forward("std")
+    sum = _forward("sum")
+    swapaxes = _forward("swapaxes")
+    take = _forward("take")
+    trace = _forward("trace")
+    var = _forward("var")
+    conjugate = conj
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __divmod__, __rdivmod__ = _operator("divmod"), _operator("divmod", reflected=True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __pos__ = _forward("negative"), _forward("positive")
+    __abs__, __invert__ = _forward("abs"), _forward("bitwise_invert")
+
+
+_COMMON_OPERANDS = frozenset((Array, float, int))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _scalar_data(value: Any, dtype: DType | None, op: str, _sign: bool) -> Node:
+    return data_node(to_host(value, dtype, op))
+
+
+def scalar(value: bool | int | float, dtype: DType | None, op: str) -> Array:
+    """A Python number as an array of a real dtype. It will reach kernels as a uniform."""
+    known = _scalar_data(value, dtype, op, value == 0 and str(value)[0] == "-")
+    node = Node(known.spec)  # a node of its own, so that equal scalars do not change a plan's shape
+    node.host, node.word = known.host, known.word
+    return Array(node)
+
+
+def _holds_arrays(data: Any) -> bool:
+    """Whether nested lists have an array in them, which reading would cut off from traces and gradients."""
+    if not isinstance(data, list | tuple):
+        return False
+    kinds = set(map(type, data))
+    return Array in kinds or (not kinds.isdisjoint((list, tuple)) and any(map(_holds_arrays, data)))
+
+
+def as_array(data: ArrayLike, op: str, dtype: DType | None = None) -> Array:
+    """An argument of the function `op` as an array. `dtype` applies to data that is not yet one."""
+    if type(data) is Array:
+        return data
+    if type(data) in (float, int, bool) and dtype is not COMPLEX64:
+        return scalar(data, dtype, op)
+    if _holds_arrays(data):
+        return twinshade.stack([as_array(item, op, dtype) for item in data])
+    host = to_host(data, dtype, op)
+    if host.dtype.kind == "c":
+        return Array(data_node(host.real.copy()), data_node(host.imag.copy()))
+    return Array(data_node(host))
+
+
+def asarray(obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """A snapshot of the data as a lazy array. float64 becomes float32, and int64 becomes int32 if it fits.
+
+    >>> ts.asarray([[1, 2], [3, 4]]).shape
+    (2, 2)
+    """
+    wanted = None if dtype is None else dtypes.canonical(dtype, "asarray")
+    x = as_array(obj, "asarray", wanted)
+    if wanted is not None and x.dtype is not wanted:
+        x = x.astype(wanted)
+    if device is not None and choose(device, None, "asarray") != x.device:
+        x = x.to_device(device)
+    if copy is False and x is not obj:
+        raise ArgumentError("asarray: only an Array that keeps its dtype and device needs no copy; drop copy=False")
+    return x.copy() if copy and x is obj else x
+
+
+def array(
+    obj: ArrayLike, /, dtype: Any = None, *, device: Device | None = None, copy: bool | None = True, ndmin: int = 0
+) -> Array:
+    """As `asarray`, but a copy by default, with leading axes added until there are `ndmin`.
+
+    >>> ts.array([1, 2], ndmin=2)
+    Array([[1, 2]], dtype=int32)
+    """
+    x = asarray(obj, dtype, device=device, copy=copy)
+    return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
+
+
+def compute(*arrays: Any, wait: bool = False) -> None:
+    """Compute arrays together, in one plan, without reading them. With `wait`, return when that is done.
+
+    >>> y = ts.asarray([1, 2]) + 1
+    >>> ts.compute(y, wait=True)
+    """
+    nodes = [node for leaf in trees.flatten(arrays)[0] if type(leaf) is Array for node in leaf._planes]
+    evaluate(nodes)
+    for runtime in {runtime for node in nodes for runtime in node.buffers} if wait else ():
+        runtime.wait()
+
+
+def compute_early(x: Array) -> None:
+    """End a plan at `x`, if it is small and not being traced. Steps that repeat then share one short plan."""
+    if x.size <= _SMALL and not (context.current().tracing or any(node.abstract for node in x._planes)):
+        evaluate(x._planes)
+
+
+import twinshade  # noqa: E402  (the functions that the methods forward to build on this module)
+from twinshade.core import trees  # noqa: E402

@@ -1,0 +1,102 @@
+"""The lazy graph. A node's value never changes; once stored on a device, it lets go of its inputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from math import prod
+from typing import TYPE_CHECKING
+
+from twinshade.shared import dtypes
+from twinshade.shared.contract import uniforms
+from twinshade.shared.definitions.op import Definition, Spec
+from twinshade.shared.dtypes import HostArray
+
+if TYPE_CHECKING:
+    from twinshade.runtime.choice import Choice
+    from twinshade.runtime.runtime import Buffer, Runtime
+
+Source = tuple[Definition, tuple["Node", ...]]
+_serials = itertools.count()
+
+
+class Node:
+    """Pending while it has a `source`; else data, on the `host` or in `buffers`; else a placeholder."""
+
+    __slots__ = (
+        *("__weakref__", "abstract", "buffers", "choice", "costly", "depth", "handles", "held", "host", "largest"),
+        *("seen", "serial", "source", "spec", "users", "weak", "word"),
+    )
+
+    def __init__(self, spec: Spec, choice: Choice | None = None) -> None:
+        self.spec = spec
+        self.choice = choice  # where it is computed
+        self.source: Source | None = None
+        self.host: HostArray | None = None
+        self.word: int | None = None  # the bits of a scalar that travels as a uniform
+        self.buffers: dict[Runtime, Buffer] = {}
+        self.serial = next(_serials)
+        self.abstract = False  # whether it depends on an argument of a function being traced
+        self.weak = False  # whether it stands for a Python float, which takes the other operand's dtype
+        # These guide what is worth storing, and never change a result.
+        self.depth = self.handles = self.users = 0
+        self.held = self.largest = 0  # elements of data that it alone keeps alive, and of the largest such array
+        self.costly = self.seen = False
+
+    @property
+    def size(self) -> int:
+        return prod(self.spec.shape)
+
+    def settle(self, runtime: Runtime, buffer: Buffer) -> None:
+        self.buffers.setdefault(runtime, buffer)  # another thread may already be using the first, and its layout
+        self.source, self.depth, self.costly = None, 0, False
+        self.held = self.largest = buffer.layout.size
+
+
+def data_node(host: HostArray) -> Node:
+    """`host` is C-contiguous, of a supported real dtype, and never changes."""
+    node = Node(Spec(host.shape, dtypes.canonical(host.dtype)))
+    node.host = host
+    node.held = node.largest = host.size
+    if not host.shape:
+        node.word = uniforms.word(host, dtypes.register(node.spec.dtype))
+    return node
+
+
+def op_node(definition: Definition, inputs: tuple[Node, ...], choice: Choice) -> Node:
+    node = Node(definition.spec, choice)
+    node.source = definition, inputs
+    node.costly = definition.fold is not None
+    for x in inputs:
+        if not x.users:
+            node.held += x.held
+            if x.largest > node.largest:
+                node.largest = x.largest
+        x.users += 1
+        if x.depth >= node.depth:
+            node.depth = x.depth + 1
+        if x.costly:
+            node.costly = True
+        if x.abstract:
+            node.abstract = True
+    return node
+
+
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> dict[Node, Source | None]:
+    """The nodes under `roots`, inputs first, each with its source as it was when we passed.
+
+    Nodes for which `stop` holds are given as leaves.
+    """
+    done: dict[Node, Source | None] = {}
+    stack: list[tuple[Node, Source | None]] = [(root, None) for root in reversed(list(roots))]
+    while stack:
+        node, opened = stack.pop()
+        if node in done:
+            continue
+        source = node.source
+        if opened is not None or source is None or (stop is not None and stop(node)):
+            done[node] = opened
+        else:
+            stack.append((node, source))
+            stack.extend([(x, None) for x in reversed(source[1]) if x not in done])
+    return done

@@ -1,0 +1,1 @@
+"""Functions of functions: tracing and replay, gradients, and precision."""

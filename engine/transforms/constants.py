@@ -1,0 +1,79 @@
+"""The parts of a traced graph that do not depend on its arguments, such as repacked weights.
+
+They are computed once, and shared among all traces that would compute the same from the same data.
+"""
+
+import weakref
+from collections.abc import Hashable, Sequence
+
+from twinshade.core.evaluation import evaluate
+from twinshade.core.graph import Node, walk
+from twinshade.runtime.runtime import Runtime
+from twinshade.shared.definitions.op import Definition
+from twinshade.shared.expressions import indices
+
+_SMALL = 2**16  # elements; a larger constant is not worth storing if it was made from less
+_computed: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+
+
+def find_constants(outputs: Sequence[Node]) -> list[Node]:
+    sources = walk(outputs, lambda node: not node.abstract)
+    stack = [x for source in sources.values() if source for x in source[1] if not x.abstract][::-1]
+    found: dict[Node, bool] = {}
+    while stack:
+        node = stack.pop()
+        source = node.source
+        if source is not None and node not in found:
+            found[node] = _worth_storing(node, *source)
+            if not found[node]:
+                stack.extend(source[1])
+    return [node for node, worth in found.items() if worth]
+
+
+def _worth_storing(node: Node, definition: Definition, inputs: Sequence[Node]) -> bool:
+    if definition.fold is not None:
+        return True
+    if _moves_nothing(definition, inputs) or not any(x.spec.shape for x in inputs):
+        return False
+    return node.size <= max(x.size for x in inputs) or (definition.cost > 0 and node.size <= _SMALL)
+
+
+def _moves_nothing(definition: Definition, inputs: Sequence[Node]) -> bool:
+    """Whether it is a reshape or a widening, which is free however it is read."""
+    value = definition.value
+    if value.kind != "load" or value.value.dtype.itemsize > definition.spec.dtype.itemsize:
+        return False
+    number = indices.ravel(value.args, inputs[value.value.number].spec.shape)
+    return number is indices.ravel(definition.index, definition.spec.shape)
+
+
+def _recipe(node: Node, runtime: Runtime) -> Hashable:
+    """What a constant is made from, and how."""
+    sources = walk([node])
+    numbers = {x: number for number, x in enumerate(sources)}
+    steps = tuple(
+        (source[0], *(numbers[i] for i in source[1])) if source else x.serial if x.word is None else (x.spec, x.word)
+        for x, source in sources.items()
+    )
+    return runtime, steps
+
+
+def compute_constants(constants: Sequence[Node], runtime: Runtime) -> list[Node]:
+    """Give each constant its value. Returns the nodes to hold on to for as long as others should share it."""
+    recipes = {node: _recipe(node, runtime) for node in constants if node.source is not None}
+    originals = {node: _computed.setdefault(recipe, node) for node, recipe in recipes.items()}
+    missing = [node for node in dict.fromkeys(originals.values()) if node.source is not None]
+    # In batches, so that the weights as given and as repacked are never all on the device together.
+    room = max(sum(node.size for node in missing) // 4, 2**20)
+    while missing:
+        batch = [missing.pop()]
+        size = batch[0].size
+        while missing and (size := size + missing[-1].size) <= room:
+            batch.append(missing.pop())
+        evaluate(batch, once=True)
+        if size > _SMALL:
+            runtime.empty_pool()
+    for node, original in originals.items():
+        for owner, buffer in list(original.buffers.items()):
+            node.settle(owner, buffer)
+    return list(originals.values())

@@ -1,0 +1,184 @@
+"""From one element at a time to several.
+
+Each lane's index is substituted into the scalar expression. A load whose lane within its quad is
+then known becomes a lane of a whole-quad fetch, and interning merges the fetches that are the same.
+The rest stay single loads. No op ever mentions packing.
+"""
+
+from collections.abc import Sequence
+from math import prod
+
+from twinshade.shared.contract.kernel import Fold, Kernel
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.expressions import indices, rewrite
+from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, make, variable
+from twinshade.shared.expressions.simplify import multiply_add, select
+from twinshade.shared.shapes import ceil_div
+
+Lane = dict[Expr, Expr]  # a value for each of a kernel's variables
+
+
+def pack_loads(roots: Sequence[Expr]) -> Index:
+    def pack(x: Expr) -> Expr:
+        if (lane := x.args[0] % 4).kind != "const":
+            return x
+        fetch = make("fetch", x.dtype, (x.args[0] // 4,), x.value)
+        return make("lane", x.dtype, (fetch,), lane.value, (x.lo, x.hi))
+
+    return rewrite.swap_loads(roots, pack)
+
+
+def lane_at(kernel: Kernel, index: Sequence[Expr]) -> Lane:
+    return {var: i for var, i in zip(kernel.index, index, strict=True) if var.kind == "var"}
+
+
+def quad_lanes(kernel: Kernel, layout: Layout, quad: Expr) -> list[Lane]:
+    """The four lanes of one quad of the output."""
+    cuts = [len(kernel.shape)]
+    for extent in reversed(layout.shape[1:]):
+        cuts.insert(0, next(a for a in range(cuts[0] + 1) if prod(kernel.shape[a : cuts[0]]) == extent))
+    parts = [kernel.shape[a:b] for a, b in zip([0, *cuts], cuts, strict=False)]
+    return [
+        lane_at(kernel, [i for n, part in zip(lane, parts, strict=True) for i in indices.unravel(n, part)])
+        for lane in layout.lanes(quad)
+    ]
+
+
+def is_elementwise(kernel: Kernel) -> bool:
+    """Whether the kernel needs only an element's number, and never its index."""
+    number = counter("number", kernel.size)
+    lane = lane_at(kernel, indices.unravel(number, kernel.shape))
+    (roots,) = rewrite.spread((kernel.value, *kernel.terms), [lane])
+    return not any(x.kind in ("quotient", "remainder") and not x.data for x in rewrite.walk(roots))
+
+
+def unrolling(kernel: Kernel) -> int:
+    """How many neighbouring terms of a reduction one step should take."""
+    assert kernel.axis is not None
+    if kernel.extent <= 9 and kernel.work >= 2**14:
+        return kernel.extent  # a small window: its offsets and bounds become constants
+    return 4 if kernel.extent >= 4 and kernel.runs_along(kernel.axis, *kernel.terms) else 1
+
+
+def partial_totals(
+    fold: Fold, axis: Expr, lanes: Sequence[Lane], run: int, member: Expr, team: int = 1, unroll: int = 1
+) -> list[Index]:
+    """For each lane, the merge of one team member's share of a fold's terms.
+
+    The members take turns at runs of `run` terms. Up to `unroll` turns are written out without a loop.
+    """
+    extent = axis.hi + 1
+    turns = ceil_div(extent, run * team)
+    used = frozenset().union(*(term.free for term in fold.terms))
+    keys = [tuple(value for var, value in lane.items() if var in used) for lane in lanes]
+    distinct = dict(zip(keys, lanes, strict=True))
+
+    def merge_in(totals: list[Index], turn: Expr) -> list[Index]:
+        ks = [(turn * team + member) * run + offset for offset in range(run)]
+        terms = iter(rewrite.spread(fold.terms, [lane | {axis: k} for lane in distinct.values() for k in ks]))
+        merged = []
+        for total in totals:
+            for k in ks:
+                term = [select(k < extent, t, s) for t, s in zip(next(terms), fold.starts, strict=True)]
+                total = tuple(term) if total is fold.starts else fold.merge(total, term)
+            merged.append(total)
+        return merged
+
+    totals = [fold.starts] * len(distinct)
+    if turns <= unroll:
+        for turn in range(turns):
+            totals = merge_in(totals, const(turn))
+    else:
+        step, count = fresh(counter("step", turns)), len(fold.starts)
+        carried = [tuple(fresh(variable("partial", s.dtype)) for s in fold.starts) for _ in distinct]
+        flat = [[x for lane in part for x in lane] for part in (carried, totals, merge_in(carried, step))]
+        results = rewrite.make_loop(step, *flat)
+        totals = [results[n * count : (n + 1) * count] for n in range(len(distinct))]
+    by_key = dict(zip(distinct, totals, strict=True))
+    return [by_key[key] for key in keys]
+
+
+def with_totals(lanes: Sequence[Lane], fold: Fold, totals: Sequence[Index]) -> list[Lane]:
+    return [lane | dict(zip(fold.totals, t, strict=True)) for lane, t in zip(lanes, totals, strict=True)]
+
+
+def values(kernel: Kernel, lanes: Sequence[Lane]) -> Index:
+    """The output at each lane, given the totals of its folds."""
+    return tuple(value for (value,) in rewrite.spread([kernel.value], lanes))
+
+
+def serial_values(kernel: Kernel, lanes: Sequence[Lane]) -> Index:
+    """The output at each lane, with one thread running every fold."""
+    for fold in kernel.folds:
+        assert kernel.axis is not None
+        lanes = with_totals(lanes, fold, partial_totals(fold, kernel.axis, lanes, unrolling(kernel), const(0)))
+    return values(kernel, lanes)
+
+
+class Matrices:
+    """A contraction seen as a batch of matrix products, (m, k) by (k, n)."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        assert kernel.axis is not None
+        self.kernel, self.axis, self.k = kernel, kernel.axis, kernel.extent
+        self.batch, self.m, self.n = (prod(kernel.sizes(axes)) for axes in kernel.groups)
+        self.layout = Layout.rows(kernel.size, self.n)
+        self.total = kernel.folds[0].totals[0]
+
+    def runs_along_k(self, side: int) -> bool:
+        return self.kernel.runs_along(self.axis, self.kernel.factors[side])
+
+    def runs_across_k(self, side: int) -> bool:
+        """Whether the left factor is stored along m, or the right one along n."""
+        axes = [axis for axis in self.kernel.groups[1 + side] if self.kernel.shape[axis] > 1]
+        return bool(axes) and self.kernel.runs_along(self.kernel.index[axes[-1]], self.kernel.factors[side])
+
+    def index(self, batch: Expr, m: Expr, n: Expr) -> Index:
+        found: dict[int, Expr] = {}
+        for axes, number in zip(self.kernel.groups, (batch, m, n), strict=True):
+            found.update(zip(axes, indices.unravel(number, self.kernel.sizes(axes)), strict=True))
+        return tuple(found[axis] for axis in range(len(found)))
+
+    def locate(self, lane: Lane) -> Index:
+        """The batch, m and n of an output element."""
+        index = [lane.get(var, var) for var in self.kernel.index]
+        kernel = self.kernel
+        return tuple(indices.ravel([index[a] for a in axes], kernel.sizes(axes)) for axes in kernel.groups)
+
+    def elements(self, side: int, batch: Expr, places: Sequence[tuple[Expr, Expr]]) -> list[Expr]:
+        """One factor at each (m, k) or (n, k). Past the end of k it is 0; past m or n it is junk."""
+        zero = const(0)
+        lanes = [
+            lane_at(self.kernel, self.index(batch, *((zero, i) if side else (i, zero)))) | {self.axis: k}
+            for i, k in places
+        ]
+        found = rewrite.spread([self.kernel.factors[side]], lanes)
+        return [select(k < self.k, x, 0) for (x,), (_, k) in zip(found, places, strict=True)]
+
+    def products(
+        self, batch: Expr, ms: Sequence[Expr], ns: Sequence[Expr], member: Expr, team: int = 1, run: int = 4
+    ) -> Index:
+        """One team member's share of the sums for a tile of `ms` × `ns`, row by row, kept in registers."""
+        run = min(run, self.k)
+        step = fresh(counter("step", ceil_div(self.k, run * team)))
+        ks = [(step * team + member) * run + offset for offset in range(run)]
+        left, right = (
+            self.elements(side, batch, [(i, k) for i in own for k in ks]) for side, own in enumerate((ms, ns))
+        )
+        carried, updates = [], []
+        for row in range(len(ms)):
+            for column in range(len(ns)):
+                total = fresh(variable("sum", self.total.dtype))
+                carried.append(total)
+                for offset in range(run):
+                    total = multiply_add(left[row * run + offset], right[column * run + offset], total)
+                updates.append(total)
+        return rewrite.make_loop(step, carried, [const(0, self.total.dtype)] * len(carried), updates)
+
+    def finish(self, batch: Expr, m: Expr, quad: Expr, sums: Sequence[Expr]) -> tuple[Expr, Index]:
+        """Where a row's quad goes in the output, and its four values after the epilogue."""
+        places = [self.index(batch, m, quad * 4 + lane) for lane in range(4)]
+        lanes = [lane_at(self.kernel, at) | {self.total: s} for at, s in zip(places, sums, strict=True)]
+        outer = len(self.kernel.shape) - len(self.kernel.groups.n)
+        row = indices.ravel(places[0][:outer], self.kernel.shape[:outer])
+        return row * ceil_div(self.n, 4) + quad, values(self.kernel, lanes)

@@ -1,0 +1,1 @@
+"""What an op is: its inputs, the forms of its result, and its trace for one set of shapes."""

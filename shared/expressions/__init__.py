@@ -1,0 +1,1 @@
+"""The language in which ops state one element, and its simplifier."""

@@ -1,0 +1,208 @@
+"""Constructors that simplify as they build.
+
+Integers are rearranged freely, through their ranges and `indices`. Floats are only folded when
+constant: NaN, infinity and rounding make every other identity false somewhere.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.errors import DTypeError
+from twinshade.shared.expressions import indices, semantics
+from twinshade.shared.expressions.expr import Expr, Index, Value, const, make, unify, wrap
+
+_COMPARISONS = ("lt", "le", "eq")
+_BITWISE = ("and", "or", "xor", "shl", "shr")
+_ROUNDINGS = ("floor", "ceil", "trunc", "round")
+
+
+def _primitive(kind: str, dtype: DType, args: Index, span: tuple[int, int] | None = None) -> Expr:
+    if all(arg.kind == "const" for arg in args):
+        with np.errstate(all="ignore"):
+            return const(semantics.apply(kind, dtype, [a.dtype.type(a.value) for a in args]), dtype)
+    return make(kind, dtype, args, None, span)
+
+
+def _is(x: Expr, number: int) -> bool:
+    return x.kind == "const" and x.value == number
+
+
+def unary(kind: str, x: Value) -> Expr:
+    """A primitive of one operand, such as "exp" or "floor", with the driver's own accuracy."""
+    x = wrap(x)
+    if x.dtype is FLOAT32:
+        return _primitive(kind, FLOAT32, (x,))
+    if kind == "neg":
+        return binary("sub", 0, x)
+    if kind == "abs":
+        return x if x.lo >= 0 else binary("max", x, -x)
+    return x if kind in _ROUNDINGS else unary(kind, cast(x, FLOAT32))
+
+
+def binary(kind: str, a: Value, b: Value) -> Expr:
+    a, b = unify(a, b)
+    if a.dtype is FLOAT32:
+        if kind in _BITWISE:
+            raise DTypeError("bit operators need integers or bools; compare the floats first, in parentheses")
+        if kind in ("mul", "div", "rounded_div") and _is(b, 1):
+            return a
+        return _primitive(kind, BOOL if kind in _COMPARISONS else FLOAT32, (a, b))
+    if a.dtype is BOOL:
+        if kind in ("and", "or", "xor", "min", "max"):
+            return _logical({"min": "and", "max": "or"}.get(kind, kind), a, b)
+        a, b = cast(a, INT32), cast(b, INT32)
+    if kind in _COMPARISONS:
+        return _compare(kind, a, b)
+    if kind in _BITWISE:
+        return _bitwise(kind, a, b)
+    if kind in ("min", "max"):
+        if a is b or a.hi <= b.lo or b.hi <= a.lo:
+            return a if (a.hi <= b.lo) == (kind == "min") else b
+        pick = min if kind == "min" else max
+        return make(kind, a.dtype, (a, b), None, (pick(a.lo, b.lo), pick(a.hi, b.hi)))
+    return _arithmetic(kind, a, b)
+
+
+def _arithmetic(kind: str, a: Expr, b: Expr) -> Expr:
+    if a.dtype is UINT32:
+        return a if _is(b, int(kind in ("mul", "div"))) else _primitive(kind, UINT32, (a, b))
+    if kind != "mul":
+        return indices.linear([(a, 1), (b, 1 if kind == "add" else -1)])
+    if a.kind == "const" or b.kind == "const":
+        return indices.linear([(b, a.value) if a.kind == "const" else (a, b.value)])
+    corners = [p * q for p in (a.lo, a.hi) for q in (b.lo, b.hi)]
+    return make("mul", INT32, (a, b), None, (min(corners), max(corners)))
+
+
+def _logical(kind: str, a: Expr, b: Expr) -> Expr:
+    if a.kind == "const":
+        a, b = b, a
+    if b.kind == "const":
+        if kind == "xor":
+            return invert(a) if b.value else a
+        return a if b.value == (kind == "and") else b
+    if a is b:
+        return const(False, BOOL) if kind == "xor" else a
+    return make(kind, BOOL, (a, b))
+
+
+def _compare(kind: str, a: Expr, b: Expr) -> Expr:
+    if kind == "le":
+        return invert(_compare("lt", b, a))
+    if a is b:
+        return const(kind == "eq", BOOL)
+    if kind == "eq":
+        return const(False, BOOL) if a.hi < b.lo or b.hi < a.lo else _primitive("eq", BOOL, (a, b))
+    if a.hi < b.lo or a.lo >= b.hi:
+        return const(a.hi < b.lo, BOOL)
+    if a.dtype is INT32 and a.lo - b.hi > -(2**31) and a.hi - b.lo < 2**31:
+        found = indices.negative(a - b)
+        if found is not None:
+            return found
+    return make("lt", BOOL, (a, b))
+
+
+def _bitwise(kind: str, a: Expr, b: Expr) -> Expr:
+    span = None
+    if kind in ("shl", "shr") and not 0 <= b.lo <= b.hi < 32:
+        b = b & 31  # WGSL does this by itself; GLSL leaves longer shifts undefined
+    if _is(b, 0):
+        return b if kind == "and" else a
+    if kind == "and" and (a.lo >= 0 or b.lo >= 0):
+        span = 0, min(x.hi for x in (a, b) if x.lo >= 0)
+    elif kind in ("or", "xor") and a.lo >= 0 and b.lo >= 0:
+        span = 0, (1 << max(a.hi, b.hi).bit_length()) - 1
+    elif kind == "shr":
+        span = min(a.lo >> b.lo, a.lo >> b.hi), max(a.hi >> b.lo, a.hi >> b.hi)
+    return _primitive(kind, a.dtype, (a, b), span)
+
+
+def is_nan(x: Expr) -> Expr:
+    """Tests the bits, because drivers assume that a float equals itself."""
+    if x.dtype is not FLOAT32:
+        return const(False, BOOL)
+    return (bitcast(x, UINT32) & 0x7FFFFFFF) > 0x7F800000
+
+
+def _compares_floats(x: Expr) -> bool:
+    return x.kind in _COMPARISONS and x.args[0].dtype is FLOAT32
+
+
+def invert(x: Expr) -> Expr:
+    if x.dtype is FLOAT32:
+        raise DTypeError("~ needs an integer or a bool; compare the float first, in parentheses")
+    if x.kind == "not":
+        return x.args[0]
+    if x.dtype is BOOL and x.kind in ("and", "or") and any(map(_compares_floats, x.args)):
+        return _logical("or" if x.kind == "and" else "and", *map(invert, x.args))
+    opposite = _primitive("not", x.dtype, (x,))
+    if _compares_floats(x):
+        # Mesa turns !(a < b) into a >= b, which differs for NaN.
+        return opposite | is_nan(x.args[0]) | is_nan(x.args[1])
+    return opposite
+
+
+def select(condition: Value, a: Value, b: Value) -> Expr:
+    """`a` where the condition holds, else `b`. Both are computed; the other one may be anything."""
+    condition = cast(wrap(condition), BOOL)
+    a, b = unify(a, b)
+    if condition.kind == "const":
+        return a if condition.value else b
+    if a is b:
+        return a
+    if condition.kind == "not":
+        condition, a, b = condition.args[0], b, a
+    return make("select", a.dtype, (condition, a, b), None, (min(a.lo, b.lo), max(a.hi, b.hi)))
+
+
+def cast(x: Expr, dtype: DType) -> Expr:
+    """Between register dtypes. A float must fit the integer; `scalar.convert` takes any."""
+    if x.dtype is dtype:
+        return x
+    if dtype is BOOL:
+        return x != 0
+    if x.kind == "cast" and x.args[0].dtype is dtype and FLOAT32 not in (dtype, x.dtype):
+        return x.args[0]
+    return _primitive("cast", dtype, (x,), None if FLOAT32 in (dtype, x.dtype) else (x.lo, x.hi))
+
+
+def bitcast(x: Expr, dtype: DType) -> Expr:
+    """The same 32 bits as another dtype."""
+    if x.dtype is not FLOAT32 and dtype is not FLOAT32:
+        return cast(x, dtype)
+    if x.kind == "bitcast":
+        return bitcast(x.args[0], dtype)
+    return x if x.dtype is dtype else _primitive("bitcast", dtype, (x,))
+
+
+def multiply_add(a: Expr, b: Expr, c: Expr) -> Expr:
+    return _primitive("fma", FLOAT32, (a, b, c)) if c.dtype is FLOAT32 else a * b + c
+
+
+def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
+    """`x` on other operands, simplified again."""
+    kind = x.kind
+    if kind == "sum":
+        return indices.linear(zip(args, x.value[0], strict=True), x.value[1])
+    if kind == "quotient":
+        return indices.quotient(args[0], x.value)
+    if kind == "remainder":
+        return indices.remainder(args[0], x.value)
+    if kind in ("fetch", "loop"):
+        return make(kind, x.dtype, tuple(args), x.value)
+    if kind in ("load", "lane", "result"):
+        return make(kind, x.dtype, tuple(args), x.value, (x.lo, x.hi))
+    if kind == "select":
+        return select(*args)
+    if kind == "fma":
+        return multiply_add(*args)
+    if kind == "cast":
+        return cast(args[0], x.dtype)
+    if kind == "bitcast":
+        return bitcast(args[0], x.dtype)
+    if kind == "not":
+        is_guarded = _compares_floats(x.args[0])  # by the tests for NaN that `invert` put around it
+        return _primitive("not", BOOL, (args[0],)) if is_guarded and args[0].kind != "not" else invert(args[0])
+    return unary(kind, args[0]) if len(args) == 1 else binary(kind, *args)
