@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test conformance bench lint browser drivers chromium
+.PHONY: demo test conformance bench lint browser drivers chromium glslang
 
 demo: $(VENV)/.models drivers
 	$(BIN)/python examples/classify.py $(if $(IMAGE),"$$IMAGE")
@@ -10,7 +10,7 @@ demo: $(VENV)/.models drivers
 test: $(VENV)/.test drivers
 	$(BIN)/python -m pytest -n 2 --dist worksteal -q --ignore=tests/conformance
 
-conformance: $(VENV)/.conformance drivers chromium
+conformance: $(VENV)/.conformance drivers chromium glslang
 	$(BIN)/python -m pytest -n 2 --dist worksteal -q --durations=10 tests/conformance
 
 bench: $(VENV)/.browser drivers chromium
@@ -32,7 +32,10 @@ node_modules/.installed: package.json
 	@touch $@
 
 chromium:
-	@sh scripts/chromium.sh
+	@sh scripts/program.sh chromium chromium chromium-browser google-chrome
+
+glslang:
+	@sh scripts/program.sh glslang-tools glslangValidator
 
 drivers:
 	@sh scripts/drivers.sh

@@ -2,13 +2,17 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 import twinshade as ts
 
-from .measuring import Row, check, cuda_torch, device_ms, median_ms, normal, our_ms, queued_ms, torch_ms, use
+from .measuring import Row, check, cuda_torch, device_ms, median_ms, need, normal, our_ms, queued_ms, torch_ms, use
+from .workloads import export
 
 SIDE = 8192  # a square of float32 is 256 MB
 
@@ -29,9 +33,23 @@ def matmul() -> Iterator[Row]:
             check(_chain(*ours), _chain(*theirs), "matmul")
             rates[n] = our_ms(_chain, *ours, calls=2) / 8
             yield Row(
-                f"matmul {n}³", rates[n], "cuBLAS", torch_ms(_chain, *theirs, calls=2) / 8, 0.7 if n == 4096 else None
+                f"matmul {n}³", rates[n], "cuBLAS", torch_ms(_chain, *theirs, calls=2) / 8, 0.85 if n == 4096 else None
             )
     yield Row("matmul 4001³", rates[4001], "our rate at 4096³", rates[4096] * (4001 / 4096) ** 3, 0.7)
+
+
+def half_matmul() -> Iterator[Row]:
+    """The same chain as a model, since precision is an option of `ts.load`."""
+    torch, n = need("torch"), 4096
+    layer = torch.nn.Linear(n, n, bias=False)
+    layer.weight.data = torch.tensor(normal(n, n)[::-1] / np.float32(n**0.5))
+    with use("webgpu", hardware=True), TemporaryDirectory() as folder:
+        path = export(torch.nn.Sequential(*[layer] * 8), torch.zeros(n, n), Path(folder, "chain.onnx"))
+        x = ts.asarray(normal(n, n))
+        half, full = (partial(ts.load(path, precision=name), x) for name in ("float16-compute", "float32"))
+        error = check(half(), full(), "matmul", 1e-2)
+        times = [queued_ms(run, partial(ts.compute, wait=True), 2) / 8 for run in (half, full)]
+    yield Row(f"matmul {n}³, float16-compute (error {error:.0e})", times[0], "our float32", times[1], 1.5)
 
 
 def bandwidth() -> Iterator[Row]:
@@ -97,31 +115,16 @@ def _on_cpu(fn: Any, x: ts.Array) -> np.ndarray:
         return np.asarray(fn(x))
 
 
-def algorithms() -> Iterator[Row]:
+def attention() -> Iterator[Row]:
     torch = cuda_torch()
+    host = normal(3, 1, 16, 8192, 64)
+    ours = partial(ts.nn.attention, causal=True)
+    theirs = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True)
     with use("webgpu", hardware=True):
-        for size in (10**6, 10**7):
-            values, places = normal(size), np.random.default_rng(0).integers(0, size // 10, size)
-            ours = ts.asarray(values), ts.asarray(places)
-            theirs = torch.tensor(values).cuda(), torch.tensor(places).cuda()
-            bins = size // 10
-            work: dict[str, tuple[Any, Any]] = {
-                "sort": (lambda x, _: ts.sort(x), lambda t, _: t.sort().values),
-                "cumsum": (lambda x, _: ts.cumsum(x), lambda t, _: t.cumsum(0)),
-                "scatter-add": (
-                    lambda x, at, n=bins: ts.segment_sum(x, at, n),
-                    lambda t, at, n=bins: t.new_zeros(n).index_add_(0, at, t),
-                ),
-                "FFT": (lambda x, _: ts.fft.fft(x), lambda t, _: torch.fft.fft(t)),
-            }
-            for name, (fn, peer) in work.items():
-                check(ts.jit(fn)(*ours), peer(*theirs), name)
-                yield Row(
-                    f"{name}, {size:,} elements",
-                    our_ms(fn, *ours, calls=5),
-                    "PyTorch",
-                    torch_ms(peer, *theirs, calls=5),
-                )
+        arrays, tensors = [ts.asarray(x) for x in host], [torch.tensor(x).cuda() for x in host]
+        check(ts.jit(ours)(*arrays), theirs(*tensors), "attention")
+        times = our_ms(ours, *arrays, calls=5), torch_ms(theirs, *tensors, calls=5)
+    yield Row("causal attention, 16 heads × 8,192 × 64", times[0], "PyTorch, fused", times[1], 0.8)
 
 
 def small_ops() -> Iterator[Row]:

@@ -4,16 +4,19 @@ import importlib
 import os
 import statistics
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 import twinshade as ts
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHES = ("TWINSHADE_CACHE", "XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
 WARM_UP_SECONDS = 0.7
+T = TypeVar("T")
 
 
 class Row(NamedTuple):
@@ -33,6 +36,35 @@ class Row(NamedTuple):
 
 class Unavailable(Exception):
     """This machine cannot make a comparison. The message says what it lacks."""
+
+
+def geometric_mean(work: str, rows: list[Row], target: float) -> Row:
+    """Of rows that share a peer."""
+    ours, theirs = statistics.geometric_mean(r.ours for r in rows), statistics.geometric_mean(r.theirs for r in rows)
+    return Row(work, ours, rows[0].peer, theirs, target)
+
+
+def chosen(table: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+    """The entries that the command line names, or all if it names none."""
+    if unknown := set(names) - set(table):
+        raise ValueError(f"unknown names {sorted(unknown)}; choose from {', '.join(table)}")
+    return {name: table[name] for name in names or table}
+
+
+def each(measure: Callable[[T], Iterator[Row]], cases: Mapping[str, T]) -> Iterator[Row]:
+    """The rows of every case. One that fails is reported last, so that it does not cost the others their turn."""
+    failed = []
+    for name, case in cases.items():
+        try:
+            yield from measure(case)
+        except Unavailable:
+            raise
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        ts.clear_caches()
+    if failed:
+        raise RuntimeError(f"could not measure {', '.join(failed)}")
 
 
 def median_ms(work: Callable[[], object], runs: int = 15, seconds: float = 5.0) -> float:

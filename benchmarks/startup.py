@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,27 +18,42 @@ import numpy as np
 import twinshade as ts
 from twinshade import backends
 
-from .measuring import ROOT, Row, use
-from .workloads import NAMES, plain_peer, provider, workload
+from .architectures import ARCHITECTURES
+from .measuring import CACHES, ROOT, Row, chosen, each, use
+from .workloads import NAMES, Workload, architectures, plain_peer, provider, workload
 
-CACHES = ("TWINSHADE_CACHE", "XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
 
-
-def _two_starts_ms(side: str, model: Path, x: np.ndarray) -> list[float]:
+def fresh_starts(module: str, arguments: list[str], count: int) -> list[bytes]:
+    """The last line that a module prints, when run so many times with caches that start empty."""
     with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "x.npy"), x)
-        command = [sys.executable, "-m", __name__, side, str(model), str(Path(folder, "x.npy"))]
+        command = [sys.executable, "-m", module, *arguments]
         environment = os.environ | dict.fromkeys(CACHES, folder) | {"TWINSHADE_BACKEND": "webgpu"}
-        return [float(subprocess.check_output(command, env=environment, cwd=ROOT).split()[-1]) for _ in range(2)]
+        return [subprocess.check_output(command, env=environment, cwd=ROOT).splitlines()[-1] for _ in range(count)]
+
+
+def _starts_ms(side: str, work: Workload, count: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(x := Path(folder, "x.npy"), work.x)
+        return list(map(float, fresh_starts(__name__, [side, str(work.path), str(x)], count)))
+
+
+def _starts(work: Workload, titles: tuple[str, ...]) -> Iterator[Row]:
+    ours, theirs = (_starts_ms(side, work, len(titles)) for side in ("ours", "theirs"))
+    for title, our_ms, their_ms in zip(titles, ours, theirs, strict=True):
+        yield Row(f"{work.marked_name}, first result, {title}", our_ms, "ONNX Runtime WebGPU", their_ms, 1.0)
 
 
 def first_result() -> Iterator[Row]:
     with use("webgpu", hardware=True):
         provider()
-    for work in (workload(name, 1) for name in NAMES):
-        ours, theirs = (_two_starts_ms(side, work.path, work.x) for side in ("ours", "theirs"))
-        for start, (name, target) in enumerate((("empty caches", 0.5), ("later start", 1.0))):
-            yield Row(f"{work.name}, first result, {name}", ours[start], "ONNX Runtime WebGPU", theirs[start], target)
+    for name in NAMES:
+        yield from _starts(workload(name, 1), ("empty caches", "later start"))
+
+
+def first_result_of_architectures(*names: str) -> Iterator[Row]:
+    with use("webgpu", hardware=True):
+        provider()
+    yield from each(partial(_starts, titles=("empty caches",)), architectures(chosen(ARCHITECTURES, names)))
 
 
 def _one_start(side: str, model: Path, x: np.ndarray) -> float:

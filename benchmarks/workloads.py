@@ -1,66 +1,110 @@
-"""The six workloads as ONNX files with random weights, and ONNX Runtime's WebGPU provider to run them."""
+"""Models as ONNX files with random weights, and ONNX Runtime's WebGPU provider to run them."""
 
 import atexit
+import multiprocessing
+import os
 import shutil
 import tempfile
+import traceback
 import warnings
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .architectures import ARCHITECTURES, Architecture, from_transformers
 from .measuring import Unavailable, need
 
-NAMES = ("ResNet-50", "MobileNetV2", "MiniLM")
+_MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
+_SMALL = {
+    "ResNet-50": (lambda: need("torchvision").models.resnet50(), (3, 224, 224)),
+    "MobileNetV2": (lambda: need("torchvision").models.mobilenet_v2(), (3, 224, 224)),
+    "MiniLM": (partial(from_transformers, "BertModel", **_MINILM), (128,)),
+}
+NAMES = tuple(_SMALL)
 
 
 class Workload(NamedTuple):
-    name: str
+    architecture: Architecture
     path: Path
-    x: np.ndarray
-    module: Any  # the PyTorch model that it was exported from
+
+    @property
+    def name(self) -> str:
+        batch, *rest = self.architecture.shape
+        tokens = f", {rest[0]:,} tokens" if len(rest) == 1 and self.architecture.title not in NAMES else ""
+        return f"{self.architecture.title}{tokens}, batch {batch}"
+
+    @property
+    def marked_name(self) -> str:
+        return f"{self.name} (held out)" if self.architecture.is_held_out else self.name
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.architecture.example()
+
+    def module(self) -> Any:
+        """The PyTorch model that the file holds, which is the same whenever it is built."""
+        torch = need("torch")
+        torch.manual_seed(0)
+        module = self.architecture.build().eval()
+        # Fresh batch norms all hold the same numbers, so an exporter would merge them, and signals would fade.
+        if norms := [layer for layer in module.modules() if isinstance(layer, torch.nn.BatchNorm2d)]:
+            for layer in norms:
+                layer.train().reset_parameters()
+                layer.momentum = 1.0
+            with torch.no_grad():
+                module(torch.randn(4, *self.architecture.shape[1:]))
+        return module.eval()
+
+    def export(self) -> None:
+        if not self.path.exists():
+            export(self.module(), need("torch").tensor(self.x), self.path, opset_version=17)
 
 
-def _module(name: str) -> Any:
+def export(module: Any, x: Any, path: Path, **options: Any) -> Path:
     torch = need("torch")
-    torch.manual_seed(0)
-    if name != "MiniLM":
-        models = need("torchvision").models
-        return (models.resnet50 if name == "ResNet-50" else models.mobilenet_v2)()
-    transformers = need("transformers")
-    sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
-
-    class Encoder(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            config = transformers.BertConfig(**sizes, attn_implementation="eager")
-            self.bert = transformers.BertModel(config, add_pooling_layer=False)
-
-        def forward(self, tokens: Any) -> Any:
-            return self.bert(tokens)[0]
-
-    return Encoder()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(module.eval(), (x,), path, input_names=["x"], dynamo=False, **options)
+    return path
 
 
 @cache
-def workload(name: str, batch: int) -> Workload:
-    torch, module = need("torch"), _module(name)
-    x = torch.randint(0, 30000, (batch, 128)) if name == "MiniLM" else torch.randn(batch, 3, 224, 224)
-    if name != "MiniLM":
-        # Fresh batch norms all hold the same numbers, so an exporter would merge them, and signals would fade.
-        for layer in module.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 1.0
-        with torch.no_grad():
-            module(torch.randn(4, 3, 224, 224))
+def _folder() -> Path:
     folder = tempfile.mkdtemp(prefix="twinshade-bench-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    path = Path(folder, "model.onnx")
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module.eval(), (x,), path, input_names=["x"], dynamo=False, opset_version=17)
-    return Workload(f"{name}, batch {batch}", path, x.numpy(), module)
+    return Path(folder)
+
+
+def small_architecture(name: str, batch: int) -> Architecture:
+    """One of the three small models, which are also run at batch 1."""
+    build, shape = _SMALL[name]
+    return Architecture(name, build, (batch, *shape), name == "MiniLM")
+
+
+def workload(name: str, batch: int) -> Workload:
+    work = Workload(small_architecture(name, batch), _folder() / f"{name}-{batch}.onnx")
+    work.export()
+    return work
+
+
+def _export_architecture(name: str, path: Path) -> None:
+    need("torch").set_num_threads(2)
+    Workload(ARCHITECTURES[name], path).export()
+
+
+def architectures(names: Iterable[str]) -> dict[str, Workload]:
+    """Exported side by side, since that takes longer than measuring them."""
+    need("torch"), need("transformers")
+    works = {name: Workload(ARCHITECTURES[name], _folder() / f"{name}.onnx") for name in names}
+    missing = {name: work.path for name, work in works.items() if not work.path.exists()}
+    with ProcessPoolExecutor(max((os.cpu_count() or 1) // 2, 1), multiprocessing.get_context("spawn")) as pool:
+        for job in [pool.submit(_export_architecture, *pair) for pair in missing.items()]:
+            if error := job.exception():  # its case will fail for want of a file, and the others run
+                traceback.print_exception(error)
+    return works
 
 
 @cache

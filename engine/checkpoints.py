@@ -6,15 +6,17 @@ version of this format, and the nesting as JSON, in which each array stands as i
 
 import json
 import os
-import secrets
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from twinshade.core.arrays import Array, as_array, compute
+from twinshade.core.arrays import Array, as_array, as_exact, compute
+from twinshade.core.trees import Holder
 from twinshade.importers.files import check_not_placeholder, optional_import
-from twinshade.shared.dtypes import HostArray
+from twinshade.importers.hub import Repository
+from twinshade.runtime.staging import staging
+from twinshade.shared.dtypes import COMPLEX128, HostArray
 from twinshade.shared.errors import ArgumentError, ModelError, ModelNotFoundError, UnsupportedModelError
 
 __all__ = ["load_parameters", "save_parameters"]
@@ -41,7 +43,9 @@ def _describe(item: Any, path: tuple[str, ...], arrays: dict[str, Array]) -> Any
     name = ".".join(path) if path else "value"
     if name in arrays or name == _RESERVED:
         raise ArgumentError(f"save_parameters: the name {name!r} is reserved, or two arrays would have it; rename one")
-    arrays[name] = as_array(item, f"save_parameters, at {name!r}")
+    arrays[name] = as_array(item._held() if isinstance(item, Holder) else item, f"save_parameters, at {name!r}")
+    if arrays[name].dtype is COMPLEX128:
+        raise ArgumentError(f"save_parameters: safetensors has no complex128; save the two parts of {name!r}")
     return name
 
 
@@ -55,19 +59,18 @@ def _rebuild(nesting: Any, arrays: dict[str, Array]) -> Any:
 
 
 def _write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        with partial.open("xb") as file:
-            if path.exists():  # first, so that a private file's contents are never open to others
-                partial.chmod(path.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with staging(path.parent) as folder:
+            partial = folder / "parameters"
+            with partial.open("xb") as file:
+                if path.exists():  # first, so that a private file's contents are never open to others
+                    partial.chmod(path.stat().st_mode)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def save_parameters(path: str | os.PathLike[str], params: Any) -> None:
@@ -100,10 +103,12 @@ def _decode(path: Any, name: str, tensor: dict[str, Any]) -> HostArray:
     return values.reshape(tensor["shape"])
 
 
-def load_parameters(path: str | os.PathLike[str]) -> Any:
+def load_parameters(path: str | os.PathLike[str], *, exact: bool = False) -> Any:
     """The arrays of a safetensors file, nested as they were saved. A file from elsewhere gives a dict by name.
 
-    64-bit values become 32-bit ones, bfloat16 becomes float32, and named tuples come back as plain ones.
+    `path` may be `hf://owner/repo/file`, or a repository or folder on the Hub that holds `model.safetensors`.
+    64-bit arrays that `save_parameters` wrote keep their width, and others become 32-bit ones unless `exact`.
+    bfloat16 becomes float32, and named tuples come back as plain ones.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -114,6 +119,9 @@ def load_parameters(path: str | os.PathLike[str]) -> Any:
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"load_parameters: give a file's path, not a {type(path).__name__}")
     library = optional_import("safetensors", "safetensors", "load_parameters")
+    if isinstance(path, str) and path.startswith("hf://"):
+        repository = Repository(path)
+        path = repository.fetch(repository.path if repository.path.suffix else repository.path / "model.safetensors")
     if not Path(path).is_file():
         raise ModelNotFoundError(f"load_parameters: there is no file {path}")
     content = Path(path).read_bytes()
@@ -128,7 +136,8 @@ def load_parameters(path: str | os.PathLike[str]) -> Any:
         raise UnsupportedModelError(
             f"{path} has format version {metadata[_VERSION_KEY]}, and this Twinshade reads {VERSION}; upgrade it"
         )
-    arrays = {name: as_array(_decode(path, name, tensors[name]), f"{path}, at {name!r}") for name in sorted(tensors)}
+    convert = as_exact if exact or _VERSION_KEY in metadata else as_array
+    arrays = {name: convert(_decode(path, name, tensors[name]), f"{path}, at {name!r}") for name in sorted(tensors)}
     try:
         return _rebuild(json.loads(metadata[_NESTING_KEY]), arrays) if _NESTING_KEY in metadata else arrays
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

@@ -117,10 +117,10 @@ def _map_chunks(model: Model, items: Any, run: Callable[[Any], Any]) -> list[Any
 def _traced_outputs(model: Model, batch: HostArray) -> list[Any]:
     """Stand-ins with the outputs' shapes and dtypes, which Dask needs beforehand. Tracing opens no device."""
     try:
-        outputs = trace_call(model, [batch]).result({})
+        outputs = trace_call(lambda x: model._outputs_of(model._in_order([x], {})), [batch]).result({})
     except TraceError as error:
         raise TraceError(
             "map_model: a Dask array needs its shape beforehand, but this model's shapes or branches depend on the "
             "data; map it over a list of files"
         ) from error
-    return list(outputs) if len(model.outputs) > 1 else [outputs]
+    return list(outputs)

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade import backends
+from twinshade import functions as xp
 from twinshade.core import context
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.evaluation import buffer_on, evaluate
 from twinshade.core.graph import Node
 from twinshade.runtime import settings
-from twinshade.runtime.choice import Choice
+from twinshade.runtime.choice import Choice, choosing
+from twinshade.runtime.housekeeping import forget_traces
 from twinshade.runtime.runtime import Buffer, Runtime, check_process, runtimes
 from twinshade.shared import dtypes
 from twinshade.shared.contract.borrowed import BorrowedDevice, Picture
@@ -27,7 +28,6 @@ from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import ArgumentError, DeviceLostError, DTypeError, ShapeError, TraceError
 from twinshade.shared.shapes import as_shape, integer
 from twinshade.transforms.backward import alias
-from twinshade.transforms.replay import forget_traces
 
 __all__ = ["SharedDevice", "attach"]
 
@@ -62,11 +62,11 @@ class SharedDevice(Choice):
 
     def from_texture(self, texture: Any) -> Array:
         """What a texture's first level holds now, as (height, width, channels). Normalised formats give integers."""
-        with self.runtime(), context.changed(choice=self):
+        with self.runtime(), choosing(self):
             picture = self._device.picture("from_texture", texture, writing=False)
             spec = Spec((picture.height, picture.pitch), dtypes.canonical(picture.dtype))
             rows = self._receive("from_texture", spec, lambda b: self._device.copy_from_texture(texture, picture, b))
-            return ts.reshape(rows[:, : picture.width * picture.channels], picture[:3])
+            return xp.reshape(rows[:, : picture.width * picture.channels], picture[:3])
 
     def to_buffer(self, x: ArrayLike, out: Any = None, offset: int = 0) -> Any:
         """Copy the elements, in row-major order, to the byte `offset` of `out` or of a new buffer, and return it."""
@@ -97,9 +97,9 @@ class SharedDevice(Choice):
                 out = self._device.new_texture(height, width, channels, _plain(op, x.dtype))
             picture = self._device.picture(op, out, writing=True)
         _check_picture(op, x, (height, width, channels), picture)
-        with context.changed(choice=self):
-            rows, spare = ts.reshape(x, (height, width * channels)), picture.pitch - width * channels
-            stored = self._stored(op, ts.pad(rows, ((0, 0), (0, spare))) if spare else x)
+        with choosing(self):
+            rows, spare = xp.reshape(x, (height, width * channels)), picture.pitch - width * channels
+            stored = self._stored(op, xp.pad(rows, ((0, 0), (0, spare))) if spare else x)
         with self.runtime():
             self._device.copy_to_texture(stored.lease.block, out, picture)
         return out
@@ -110,9 +110,7 @@ class SharedDevice(Choice):
             if not self._device.lost:
                 forget_traces()
                 with self._runtime:
-                    self._runtime.executables.clear()
-                    self._device.forget_programs()
-                    self._runtime.empty_pool()
+                    self._runtime.forget()
                     self._device.free([])
                 self._device.lost = True
             _forget_lost()
@@ -136,8 +134,8 @@ class SharedDevice(Choice):
         buffer = buffer_on(self.runtime(), x._node)
         if buffer.layout.is_flat:
             return buffer
-        with context.changed(choice=self):
-            return self._stored(op, alias(ts.reshape(x, (-1,))))
+        with choosing(self):
+            return self._stored(op, alias(xp.reshape(x, (-1,))))
 
 
 def _refuse_tracing(op: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
-from twinshade.shared.dtypes import FLOAT32
+from twinshade.shared.dtypes import floating
 from twinshade.shared.expressions import loops, maths, scalar, simplify
 from twinshade.shared.expressions.expr import Expr, Value, wrap
 
@@ -115,7 +115,7 @@ def atan2(y: Value, x: Value) -> Expr:
 
 
 def _real(x: Value) -> Expr:
-    return simplify.cast(wrap(x), FLOAT32)
+    return simplify.cast(wrap(x), floating(wrap(x).dtype))
 
 
 def _of_one_float(name: str, meaning: str, given: float, result: float) -> Callable[[Value], Expr]:

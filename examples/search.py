@@ -1,6 +1,6 @@
 """Semantic search: rank the lines of a text by how near their meaning is to a query's, with MiniLM.
 
-Needs `pip install "twinshade[models]" tokenizers`.
+Needs `pip install ".[examples]"`.
 """
 
 import argparse

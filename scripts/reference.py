@@ -1,4 +1,7 @@
-"""Writes docs/reference.md from the public names and their docstrings: `python scripts/reference.py`."""
+"""Writes docs/reference.md from the public names and their docstrings: `python scripts/reference.py`.
+
+It also appends new names and signatures to tests/added_interface.txt, which holds later changes to them.
+"""
 
 import inspect
 from collections import defaultdict
@@ -8,13 +11,17 @@ from types import ModuleType
 from typing import Any
 
 import twinshade as ts
+import twinshade.numpy
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
+ROOT = Path(__file__).resolve().parent.parent
+PAGE = ROOT / "docs" / "reference.md"
+RELEASED, ADDED = ROOT / "tests" / "released" / "interface.txt", ROOT / "tests" / "added_interface.txt"
 OPENING = """# Reference
 
 These are all of the public names. Anything else in the package is internal and may change. `scripts/reference.py`
 writes this page from the docstrings, whose examples the tests run with `ts` and `np` imported.
 """
+NUMPY = "[This namespace](numpy-namespace.md) is imported by itself. NumPy's manual describes each of its names."
 
 
 def public(namespace: ModuleType = ts, prefix: str = "ts.") -> Iterator[tuple[str, Any]]:
@@ -24,6 +31,12 @@ def public(namespace: ModuleType = ts, prefix: str = "ts.") -> Iterator[tuple[st
             yield from public(member, f"{prefix}{name}.")
         else:
             yield prefix + name, member
+
+
+def numpy_names() -> list[str]:
+    """Those of `twinshade.numpy`, whose signatures and descriptions are NumPy's."""
+    ndarray = [f"ts.numpy.ndarray.{name}" for name in dir(twinshade.numpy.ndarray) if not name.startswith("_")]
+    return [name for name, _ in public(twinshade.numpy, "ts.numpy.")] + ndarray
 
 
 def is_ours(member: Any) -> bool:
@@ -40,7 +53,7 @@ def parameters(member: Any) -> str:
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
-_MADE = (ts.Array, ts.Model, ts.lang.Input, ts.lang.Uniform)  # users get these and never construct them
+_MADE = (ts.Array, ts.Model, ts.lang.Input, ts.lang.Uniform, ts.text.LanguageModel)  # users never construct these
 
 
 class _Name(str):
@@ -89,22 +102,27 @@ def page() -> str:
         else:
             sections[title].append(_entry(name, member))
     body = [f"## {title}\n\n" + "\n\n".join(entries) for title, entries in sorted(sections.items())]
-    return "\n\n".join([OPENING.strip(), *body, "## Dtypes and constants", ", ".join(values)]) + "\n"
+    body += ["## Dtypes and constants", ", ".join(values), "## twinshade.numpy", NUMPY]
+    body.append(", ".join(f"`{name.removeprefix('ts.numpy.')}`" for name in numpy_names()))
+    return "\n\n".join([OPENING.strip(), *body]) + "\n"
 
 
 def interface() -> list[str]:
-    """Every public name with its signature, a line each, as tests/interface.txt keeps them."""
+    """Every public name with its signature, a line each."""
     lines = []
     for name, member in public():
         lines.append(name + parameters(member))
         if inspect.isclass(member) and is_ours(member):
             lines += [f"{name}.{text}" for text in attributes(member)]
-    return lines
+    return lines + numpy_names()
+
+
+def promised() -> list[str]:
+    """The lines of the release's interface, and of every addition since. A name may have several."""
+    return [line for path in (RELEASED, ADDED) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
-    kept = PAGE.parent.parent / "tests" / "interface.txt"
-    # Lines are only ever added here, so that a name that goes or changes still fails its test.
-    lines = {*interface(), *(kept.read_text(encoding="utf-8").splitlines() if kept.exists() else ())}
-    kept.write_text("".join(f"{line}\n" for line in sorted(lines)), encoding="utf-8")
+    with ADDED.open("a", encoding="utf-8") as added:  # earlier lines stay, so a break still fails its test
+        added.writelines(f"{line}\n" for line in sorted(set(interface()) - set(promised())))

@@ -1,7 +1,7 @@
-"""Dtypes are NumPy's, with 64 bits meaning 32.
+"""Dtypes are NumPy's, with 64 bits meaning 32, unless they are this module's own *wide* objects.
 
-An array is *stored* in its own dtype and *computed* in one of four register dtypes: float32, int32,
-uint32 or bool. complex64 never reaches this layer's ops; the engine keeps it as two float32 planes.
+An array is *stored* in its own dtype and *computed* in a register dtype: float32, int32, uint32, bool or a wide one.
+Complex dtypes never reach this layer's ops; the engine keeps such an array as two planes.
 """
 
 from functools import cache
@@ -25,13 +25,22 @@ FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 COMPLEX64: DType = np.dtype("complex64")
 
+# Each equals NumPy's, but is another object. So `x.dtype` keeps its width wherever it is passed, and a user's does not.
+INT64, UINT64, FLOAT64, COMPLEX128 = WIDE = tuple[DType, ...](
+    np.dtype(name).newbyteorder("=") for name in ("int64", "uint64", "float64", "complex128")
+)
+
 ALL = (BOOL, INT8, INT16, INT32, UINT8, UINT16, UINT32, FLOAT16, FLOAT32, COMPLEX64)
 _BY_KIND = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL}
+_EXACT = _BY_KIND | {(dtype.kind, dtype.itemsize): dtype for dtype in WIDE}
+_WIDE_IDS = frozenset(map(id, WIDE))
 _WIDEST = {"i": INT32, "u": UINT32, "f": FLOAT32, "c": COMPLEX64}
 
 
 def canonical(dtype: Any, op: str = "dtype") -> DType:
     """The supported dtype that `dtype` stands for. Results may be compared with `is`."""
+    if id(dtype) in _WIDE_IDS:
+        return dtype
     try:
         given = np.dtype(dtype)
     except (TypeError, ValueError):
@@ -46,16 +55,53 @@ def _names() -> str:
     return ", ".join(dtype.name for dtype in ALL)
 
 
+def exact(dtype: DType) -> DType:
+    """The supported dtype that equals a NumPy one, whatever its width. A long double counts as a double."""
+    return _EXACT.get((dtype.kind, dtype.itemsize)) or (COMPLEX128 if dtype.kind == "c" else FLOAT64)
+
+
+def is_wide(dtype: DType) -> bool:
+    return id(dtype) in _WIDE_IDS
+
+
+def narrow(dtype: DType) -> DType:
+    return _WIDEST[dtype.kind] if is_wide(dtype) else dtype
+
+
+def floating(dtype: DType) -> DType:
+    """The real float dtype in which to compute with values of this one."""
+    return FLOAT64 if is_wide(dtype) else FLOAT32
+
+
+def complex_of(dtype: DType) -> DType:
+    return COMPLEX128 if is_wide(dtype) else COMPLEX64
+
+
+def signed(dtype: DType) -> DType:
+    """The integers as wide as its registers."""
+    return INT64 if is_wide(dtype) else INT32
+
+
+def unsigned(dtype: DType) -> DType:
+    return UINT64 if is_wide(dtype) else UINT32
+
+
+def as_stored(dtype: DType, count: int) -> tuple[DType, int]:
+    """A device holds a wide number as two words, the low one first."""
+    return (UINT32, 2 * count) if is_wide(dtype) else (dtype, count)
+
+
 def register(dtype: DType) -> DType:
     """The dtype in which values stored as `dtype` are computed."""
     if dtype.kind == "f":
-        return FLOAT32
-    return dtype if dtype is BOOL or dtype is UINT32 else INT32
+        return floating(dtype)
+    return dtype if dtype is BOOL or dtype is UINT32 or is_wide(dtype) else INT32
 
 
 @cache
 def promote(a: DType, b: DType) -> DType:
-    return canonical(np.promote_types(a, b))
+    """It is wide only if one of them is."""
+    return (exact if is_wide(a) or is_wide(b) else canonical)(np.promote_types(a, b))
 
 
 @cache

@@ -1,5 +1,28 @@
 """Every error Twinshade raises on purpose. Each is also the built-in error that NumPy users catch."""
 
+__all__ = [
+    "ArgumentError",
+    "AxisError",
+    "BackendError",
+    "CompileError",
+    "DTypeError",
+    "DeviceLostError",
+    "DonatedError",
+    "IndexingError",
+    "InputError",
+    "LimitError",
+    "MissingPackageError",
+    "ModelError",
+    "ModelNotFoundError",
+    "OutOfMemoryError",
+    "RangeError",
+    "ShapeError",
+    "TraceError",
+    "TwinshadeError",
+    "UnknownBackendError",
+    "UnsupportedModelError",
+]
+
 
 class TwinshadeError(Exception):
     """The base of all of Twinshade's errors."""
@@ -35,6 +58,10 @@ class LimitError(TwinshadeError, ValueError):
 
 class TraceError(TwinshadeError, TypeError):
     """Python asked for a value that exists only on the device, or only at a later call."""
+
+
+class DonatedError(TwinshadeError, RuntimeError):
+    """An array was used after it was donated to a jitted function."""
 
 
 class BackendError(TwinshadeError, RuntimeError):

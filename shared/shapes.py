@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
 from twinshade.shared.errors import ArgumentError, AxisError, LimitError, ShapeError, TraceError
+from twinshade.shared.sizes import is_size
 
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -19,6 +21,22 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+@lru_cache(maxsize=256)
+def even_factors(n: int, most: int, count: int = 1) -> Shape | None:
+    """At least `count` factors of `n` that are about equal, greatest first. None if one would be over `most`."""
+    primes, rest = [], n
+    for prime in range(2, most + 1):
+        while rest % prime == 0:
+            primes.append(prime)
+            rest //= prime
+    factors = [1] * count
+    for prime in reversed(primes):
+        factors[factors.index(min(factors))] *= prime
+    if rest == 1 and max(factors) > most:
+        return even_factors(n, most, count + 1)
+    return tuple(sorted(factors, reverse=True)) if rest == 1 else None
 
 
 def power_of_two(n: int) -> int:
@@ -37,7 +55,7 @@ def check_size(op: str, shape: Shape) -> None:
 
 def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
     try:
-        number = operator.index(value)
+        number = value if is_size(value) else operator.index(value)
     except TraceError:
         raise
     except TypeError:

@@ -1,36 +1,75 @@
 """What several test files share."""
 
+import dataclasses
 import gc
 import os
 import random
 import subprocess
 import sys
 import textwrap
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import twinshade as ts
 from benchmarks.measuring import Unavailable
+from twinshade.backends.webgl import capabilities as webgl
+from twinshade.backends.webgpu import capabilities as webgpu
 from twinshade.core.host import to_host
+from twinshade.runtime.choice import current_choice
 from twinshade.testing.compare import compare
 
+HEADLESS = {"standalone": True, **({"backend": "egl"} if sys.platform == "linux" else {})}  # for moderngl
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's files")
 BACKENDS = ("webgpu", "webgl", "cpu")
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def assert_close(got, want, rtol=None, atol=None):
+def assert_close(got, want, rtol=None, atol=None, *, elementwise=False):
     """Shape, dtype (64 bits read as 32) and values, by the parity harness's tolerance."""
     __tracebackhide__ = True
-    difference = compare(np.asarray(got), to_host(want), rtol, atol)
+    difference = compare(np.asarray(got), to_host(want), rtol, atol, elementwise=elementwise)
     assert difference.ok, f"{difference}\ngot  {np.asarray(got)!r}\nwant {want!r}"
 
 
+def assert_transformed(got, want):
+    """Within five roundings of a whole spectrum's norm."""
+    assert got.shape == want.shape
+    assert np.linalg.norm(np.asarray(got) - want) < 6e-7 * np.linalg.norm(want)
+
+
+@contextmanager
+def pretending(backend, **capabilities):
+    """Generate for hardware at the standard's own limits, or for these."""
+    with ts.use_backend(backend):
+        device = current_choice().runtime().device
+        real, module = device.target, webgpu if backend == "webgpu" else webgl
+        device.target = dataclasses.replace(real, capabilities=module.Capabilities(**capabilities))
+        ts.clear_caches()
+        try:
+            yield
+        finally:
+            device.target = real
+            ts.clear_caches()
+
+
+def offered(feature):
+    """True, or else the test skips: WebGPU's optional features are not on every device."""
+    with ts.use_backend("webgpu"):
+        return getattr(current_choice().runtime().device.target.capabilities, feature) or pytest.skip(
+            f"this device lacks {feature}"
+        )
+
+
 def reference_data(name):
-    """A folder of the reference material beside the checkout, or a skip that names it."""
-    path = Path(os.environ.get("TWINSHADE_REFERENCE", ROOT.parent / "shared")) / name
+    """A part of the reference material. A missing one fails if TWINSHADE_REFERENCE names the folder, or else skips."""
+    named = os.environ.get("TWINSHADE_REFERENCE")
+    path = Path(named or ROOT.parent / "shared") / name
     if not path.exists():
+        if named:
+            pytest.fail(f"the reference data in {named} lacks {name!r}", pytrace=False)
         pytest.skip(f"no reference data {name!r} beside the checkout", allow_module_level=True)
     return path
 
@@ -44,11 +83,32 @@ def skip_if_unavailable():
         pytest.skip(str(reason))
 
 
+@contextmanager
+def skip_if_unreachable():
+    """Around downloads from the Hub."""
+    try:
+        yield
+    except OSError as error:
+        pytest.skip(f"cannot download: {error}")
+
+
+def sample_seed():
+    """TWINSHADE_SEED, or else the commit, so that each commit tries other cases and any run can be repeated."""
+    if seed := os.environ.get("TWINSHADE_SEED"):
+        return seed
+    try:
+        return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True, stderr=subprocess.DEVNULL)[
+            :12
+        ]
+    except (OSError, subprocess.CalledProcessError):  # not a clone
+        return "0"
+
+
 def sample(items, least=1):
     """All of `items`, or under TWINSHADE_SAMPLE=share a seeded share of them."""
     items, share = list(items), float(os.environ.get("TWINSHADE_SAMPLE", "1"))
     count = min(len(items), max(least, round(len(items) * share)))
-    return [items[n] for n in sorted(random.Random(0).sample(range(len(items)), count))]
+    return [items[n] for n in sorted(random.Random(sample_seed()).sample(range(len(items)), count))]
 
 
 def run_python(code, *, timeout=120, **environment):
@@ -71,9 +131,17 @@ def cached_file(name, write):
     return path
 
 
+def link(path, target):
+    """A symbolic link, or else the test skips: Windows allows them only to some users, and Wine makes none."""
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("cannot make a symbolic link here")
+
+
 def resident_bytes():
     status = Path("/proc/self/statm")
-    if not status.exists():
+    if sys.platform != "linux":
         pytest.skip("reads resident memory from /proc")
     gc.collect()
     return int(status.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

@@ -4,7 +4,9 @@ import re
 import runpy
 
 import numpy as np
+import pytest
 from pages import run_page
+from signatures import is_compatible, split
 from support import ROOT
 
 import twinshade as ts
@@ -17,11 +19,32 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
 
 
-def test_no_public_name_disappears_or_changes_its_signature():
-    kept = set((ROOT / "tests" / "interface.txt").read_text(encoding="utf-8").splitlines())
-    offered = set(REFERENCE["interface"]())
-    assert not kept - offered, "released programs depend on these"
-    assert not offered - kept, "if these are meant to be public, run scripts/reference.py"
+def test_every_call_that_was_promised_is_still_accepted():
+    offered, promised = dict(map(split, REFERENCE["interface"]())), list(map(split, REFERENCE["promised"]()))
+    assert not [name for name, _ in promised if name not in offered], "users' programs depend on these"
+    assert not [
+        f"{name}{old} is now {offered[name]}" for name, old in promised if not is_compatible(old, offered[name])
+    ]
+    assert not set(offered) - set(dict(promised)), "if these are meant to be public, run scripts/reference.py"
+
+
+@pytest.mark.parametrize(
+    ("before", "extended", "broken"),
+    [
+        (
+            "(x, /)",
+            ["(y, /)", "(x)", "(x=0, /)", "(x, /, k=1)", "(x, /, *rest, **more)"],
+            ["", "()", "(*, x)", "(x, y, /)"],
+        ),
+        ("(x, k=1)", ["(x, k=1, n=2)", "(x, k=1, *, n=2)"], ["(x, k)", "(x, k=2)", "(x, n=1)", "(x, n=2, k=1)"]),
+        ("(x, k=1)", [], ["(x, /, k=1)", "(x, *, k=1)", "(x, k=1, *, n)", "(x)"]),
+        ("(*, a=1, b=2)", ["(*, b=2, c=3, a=1)", "(b=2, a=1)"], ["(*, a=1)", "(a=1, /, *, b=2)"]),
+        ("(*rest, **more)", ["(*args, k=1, **options)"], ["(k=1, *rest, **more)", "(*rest)", "(**more)"]),
+        ("", ["", "(x)"], []),
+    ],
+)
+def test_a_signature_may_grow_but_not_break(before, extended, broken):
+    assert [after for after in extended + broken if is_compatible(before, after)] == extended
 
 
 def test_the_reference_is_current():

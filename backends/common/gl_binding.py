@@ -95,6 +95,12 @@ def current_binding() -> Binding | None:
     return None
 
 
+def release_current() -> None:
+    """Leave this thread with no context."""
+    if binding := current_binding():
+        binding.release()
+
+
 @contextmanager
 def set_aside() -> Iterator[None]:
     """Start with no context current, and end with the one that was. EGL refuses to displace a GLX context."""

@@ -16,14 +16,16 @@ from twinshade.shared.contract import lanes
 from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.uniforms import UniformBlock
 from twinshade.shared.definitions.op import identifier
-from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType, is_wide
 from twinshade.shared.expressions import rewrite
-from twinshade.shared.expressions.expr import Expr, const
+from twinshade.shared.expressions.expr import Expr, const, limit_of
+from twinshade.shared.expressions.simplify import words
 from twinshade.shared.shapes import ceil_div
+from twinshade.shared.wide import Routine, routine_for
 
 # Below this much work, compiling costs more than dividing by a uniform ever will.
 SMALL_KERNEL = 2**16
-SMALL_PRODUCT = 2**24  # on an H200, lifting their strides slows no model, and lets one program serve many lengths
+SMALL_PRODUCT = 2**24  # hardware hides the cost of run-time strides in a product of this size
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", "eq": "=="},
@@ -35,25 +37,25 @@ _LONGEST_INLINE = 56
 
 def lifted_roles(kernel: Kernel, once: bool, hardware: bool) -> frozenset[str]:
     """Which of a kernel's numbers become uniforms. A large one bakes those that its speed rests on."""
-    if once or kernel.work < (SMALL_PRODUCT if kernel.factors and hardware else SMALL_KERNEL):
+    if (
+        once
+        or kernel.place is not None
+        or kernel.work < (SMALL_PRODUCT if kernel.factors and hardware else SMALL_KERNEL)
+    ):
         return frozenset(("shape", "offset", "stride", "trips"))
     return frozenset(() if kernel.factors else ("shape", "offset"))
 
 
-def _operations(kernel: Kernel) -> int:
+def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int, float]]:
+    """Cut `count` equal parts of a kernel into launches short enough for a desktop's watchdog.
+
+    Each has its first part, its end, and its share of `most_work`.
+    """
     each = 1 if kernel.factors else len(kernel.expressions) * max(rewrite.trips((kernel.value, *kernel.terms)), 1)
-    return kernel.work * each
-
-
-def is_long(kernel: Kernel, most_work: int) -> bool:
-    """Whether a few such kernels together could trip a watchdog, since some time a whole submission."""
-    return 8 * _operations(kernel) > most_work
-
-
-def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int]]:
-    """Cut `count` equal parts of a kernel into launches short enough for a desktop's watchdog."""
-    step = ceil_div(count, ceil_div(_operations(kernel), most_work))
-    return [(first, min(first + step, count)) for first in range(0, count, step)]
+    each *= 16 if kernel.is_wide else 1  # about what float64 costs on a consumer's GPU
+    whole = kernel.work * each / most_work
+    step = ceil_div(count, math.ceil(whole))
+    return [(first, min(first + step, count), whole * step / count) for first in range(0, count, step)]
 
 
 def bare(text: str) -> str:
@@ -74,6 +76,8 @@ def arguments(dtype: DType, texts: Sequence[str]) -> str:
 class Writer(ABC):
     """Writes one program. A subclass gives its language's spelling."""
 
+    leaving: str  # the statement by which a thread ends
+    is_native = False  # whether the language has 64-bit types. If not, a wide number is a vector of two words
     baked_strides: tuple[int, ...] = (2, 4)  # these mostly come from the packing, and are the same for every shape
 
     def __init__(self, kernel: Kernel, once: bool, hardware: bool) -> None:
@@ -82,6 +86,7 @@ class Writer(ABC):
         self.uniforms = UniformBlock()
         self.lines: list[str] = []
         self.helpers: set[str] = set()  # names of the support functions in use
+        self.routines: dict[str, str] = {}  # the text of each in use, after those that it calls
         self.fetched: set[int] = set()  # inputs read a quad at a time
         self.picked: set[int] = set()  # inputs read an element at a time
         self._lifted = lifted_roles(kernel, once, hardware)
@@ -95,6 +100,9 @@ class Writer(ABC):
     @abstractmethod
     def declaration(self, name: str, dtype: DType, width: int, mutable: bool) -> str:
         """The part of a declaration before `=`."""
+
+    @abstractmethod
+    def signature(self, name: str, parameters: Sequence[Expr], result: DType) -> str: ...
 
     @abstractmethod
     def special(self, x: Expr, args: Sequence[str]) -> str | None:
@@ -118,11 +126,16 @@ class Writer(ABC):
     @contextmanager
     def repeat(self, count: Expr) -> Iterator[None]:
         """A loop of the variable `count` over its range."""
-        name = self.name(count.value[0])
-        start, trips = self.declaration(name, INT32, 1, True), self.number(count.hi + 1, "trips")
+        name, limit = self.name(count.value[0]), limit_of(count)
+        start = self.declaration(name, INT32, 1, True)
+        trips = self.number(count.hi + 1, "trips") if limit is None else self.uniforms.length(limit)
         with self.block(f"for ({start} = 0; {name} < {trips}; {name}++)"):
             self.bind(count, name)
             yield
+
+    def leave_if(self, idle: Expr) -> None:
+        if idle.kind != "const":
+            self.line(f"if ({self.value(idle)}) {{ {self.leaving}; }}")
 
     def name(self, stem: str) -> str:
         self._counts[stem] += 1
@@ -160,6 +173,8 @@ class Writer(ABC):
         return self.number(value, role, _constant(value)) if abs(value) > 1 else self.literal(_constant(value))
 
     def literal(self, x: Expr) -> str:
+        if is_wide(x.dtype):
+            return self.vector(UINT32, [self.literal(word) for word in words(x)])
         if x.dtype is BOOL:
             return "true" if x.value else "false"
         if x.dtype is UINT32:
@@ -199,7 +214,7 @@ class Writer(ABC):
                 return ()
             if x.kind == "result":
                 return ()
-            if x.kind == "not" and x.args[0].kind == "lt" and x.args[0].args[0].dtype is not FLOAT32:
+            if x.kind == "not" and x.args[0].kind == "lt" and _is_word(x.args[0].args[0]):
                 x = x.args[0]  # written as >=
             uses.update(x.args)
             return x.args
@@ -243,16 +258,22 @@ class Writer(ABC):
         kind = x.kind
         if kind == "const":
             return self.literal(x)
+        if kind == "length":
+            return self.uniforms.length(x.value)
         if kind == "uniform":
             field = self.uniforms.scalar(x.value.number, identifier(x.value.name), x.dtype)
             return f"({field} != 0u)" if x.dtype is BOOL else field
         test = x.args[0] if kind == "not" else x
-        if test.kind == "lt" and test.args[0].dtype is not FLOAT32 and (test is x or self._known(test) is None):
+        if test.kind == "lt" and _is_word(test.args[0]) and (test is x or self._known(test) is None):
             left, right = test.args
             is_bound = right.kind == "const" and right.dtype is INT32
             bound = self._beside(left, right.value, "shape") if is_bound else texts[right]
             return f"({texts[left]} {'<' if test is x else '>='} {bound})"
         args = [texts[arg] if arg in texts else str(self._known(arg)) for arg in x.args]
+        if routine := routine_for(x, self.is_native):
+            return self._call_routine(routine, args)
+        if not self.is_native and (kind in ("join", "low", "high") or (kind == "bitcast" and is_wide(x.dtype))):
+            return self.vector(UINT32, args) if kind == "join" else args[0] + {"low": ".x", "high": ".y"}.get(kind, "")
         if self._ends_in_size(x):
             args[1] = self._beside(x, x.args[1].value, "shape")
         if kind in ("load", "fetch"):
@@ -265,10 +286,22 @@ class Writer(ABC):
         if kind == "rounded_div":
             # Hardware multiplies by a rounded reciprocal. The helper finds the remainder of the mantissas
             # in integers, where no compiler rearranges it, and moves the result by that many units.
-            return self.call("divide", args) if self._hardware else f"({args[0]} / {args[1]})"
+            return self.call("divide", args) if self._hardware and x.dtype is FLOAT32 else f"({args[0]} / {args[1]})"
         if kind in ("quotient", "remainder"):
             return self._divide(x, args[0])
         return self.special(x, args) or self._common(x, args)
+
+    def _call_routine(self, routine: Routine, args: Sequence[str]) -> str:
+        name, parameters, result = routine
+        if name not in self.routines:
+            outside = self.lines, self._scopes, self._lifted
+            self.lines, self._scopes, self._lifted = [], [{x: x.value[0] for x in parameters}], frozenset()
+            with self.block(self.signature(name, parameters, result.dtype)):
+                self.line(f"return {bare(self._emit([result])[0])};")
+            self.routines[name] = "\n".join(self.lines)
+            self.lines, self._scopes, self._lifted = outside
+        texts = (text if x.dtype is BOOL else bare(text) for x, text in zip(parameters, args, strict=True))
+        return f"{name}({', '.join(texts)})"
 
     def _ends_in_size(self, x: Expr) -> bool:
         """Whether the second operand may be an index's last value, or the count that a mean divides by."""
@@ -317,6 +350,10 @@ class Writer(ABC):
         if x.args[0].lo < 0:
             return self.call("floor_quotient" if is_quotient else "floor_remainder", [number, divisor])
         return self.call("quotient" if is_quotient else "remainder", [number, divisor])
+
+
+def _is_word(x: Expr) -> bool:
+    return x.dtype is INT32 or x.dtype is UINT32
 
 
 def _constant(value: float) -> Expr:

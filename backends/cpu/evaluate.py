@@ -7,18 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.shared.contract.kernel import Fold, Kernel
+from twinshade.shared.contract.kernel import Kernel
+from twinshade.shared.definitions.composites import Ordering
+from twinshade.shared.definitions.fold import Fold
 from twinshade.shared.dtypes import BOOL, HostArray
 from twinshade.shared.expressions import indices, rewrite, semantics
-from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.expr import Expr, limit_of
 
 _PIECE = 2**21  # elements in one temporary; larger boxes are cut up
+
+
+def _needed(index: Expr, words: Mapping[Any, int]) -> range:
+    """The values of an index that this run needs. `words` holds scalars by number, and lengths by formula."""
+    limit = limit_of(index)
+    return range(index.hi + 1 if limit is None else words[limit])
 
 
 class Evaluator:
     """`box` gives the range of each index variable, in the order of the arrays' axes."""
 
-    def __init__(self, inputs: Sequence[HostArray], words: Mapping[int, int], box: Sequence[tuple[Any, range]]) -> None:
+    def __init__(self, inputs: Sequence[HostArray], words: Mapping[Any, int], box: Sequence[tuple[Any, range]]) -> None:
         self.inputs, self.words, self.box = inputs, words, box
         self.axes = {var: axis for axis, (var, _) in enumerate(box) if var is not None and var.kind == "var"}
         grids = np.ix_(*(np.arange(span.start, span.stop, dtype=np.int32) for _, span in box))
@@ -53,13 +61,15 @@ class Evaluator:
     def _loop(self, node: Expr, outside: dict[Expr, Any]) -> list[Any]:
         count, carried, starts, updates = rewrite.loop_parts(node)
         state = [outside[start] for start in starts]
-        for trip in range(count.hi + 1):
+        for trip in _needed(count, self.words):
             state = self.values(updates, outside | {count: np.int32(trip)} | dict(zip(carried, state, strict=True)))
         return state
 
     def _apply(self, x: Expr, args: Sequence[Any]) -> Any:
         if x.kind == "const":
             return x.dtype.type(x.value)
+        if x.kind == "length":
+            return np.uint32(self.words[x.value]).view(np.int32)
         if x.kind == "uniform":
             word = np.uint32(self.words[x.value.number])
             return word != 0 if x.dtype is BOOL else word.view(x.dtype)
@@ -133,17 +143,30 @@ def _pieces(spans: list[range], cost: int, cuttable: Sequence[int]) -> Iterator[
         yield from _pieces([*spans[:axis], part, *spans[axis + 1 :]], cost, cuttable)
 
 
-def run_kernel(kernel: Kernel, inputs: Sequence[HostArray], words: Mapping[int, int], output: HostArray) -> None:
-    result = output.reshape(kernel.shape)
+def run_kernel(
+    kernel: Kernel, inputs: Sequence[HostArray], words: Mapping[Any, int], outputs: Sequence[HostArray]
+) -> None:
+    results = [x.reshape(kernel.shape if kernel.place is None else (-1, 4)) for x in outputs]
+    terms = range(1) if kernel.axis is None else _needed(kernel.axis, words)
     cuttable, cost = list(range(len(kernel.shape))), kernel.extent
     if kernel.factors:
         batch, m, n = kernel.groups
         cuttable, cost = sorted((*batch, *m)), max(cost, prod(kernel.sizes(n)))
-    for spans in _pieces([range(n) for n in kernel.shape], cost, cuttable):
-        box = [*zip(kernel.index, spans, strict=True), (kernel.axis, range(kernel.extent))]
+    if kernel.place is not None:
+        cuttable = [0]
+    if is_sort := isinstance(kernel.composite, Ordering):
+        cuttable, cost = cuttable[:-1], kernel.shape[-1]
+    for spans in _pieces([_needed(i, words) for i in kernel.index], cost, cuttable):
+        box = [*zip(kernel.index, spans, strict=True), (kernel.axis, terms)]
         evaluator = Evaluator(inputs, words, box)
         for fold in kernel.folds:
             totals = [evaluator.contract(kernel)] if kernel.factors else evaluator.fold(fold)
             evaluator.known.update(zip(fold.totals, totals, strict=True))
-        (value,) = evaluator.values([kernel.value])
-        result[tuple(slice(span.start, span.stop) for span in spans)] = evaluator.full_rank(value)[..., 0]
+        where: Any = tuple(slice(span.start, span.stop) for span in spans)
+        if kernel.place is not None:
+            where = np.broadcast_to(evaluator.full_rank(evaluator.values([kernel.place])[0])[:, 0, 0], len(spans[0]))
+        values = evaluator.values([value for _, value in kernel.outputs])
+        if is_sort:
+            values = [np.argsort(np.broadcast_to(values[0], (*map(len, spans), 1)), axis=-2, stable=True)]
+        for result, value in zip(results, list(map(np.array, values)) if kernel.aliases else values, strict=True):
+            result[where] = evaluator.full_rank(value)[..., 0]

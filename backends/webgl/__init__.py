@@ -2,15 +2,22 @@
 
 import sys
 
-from twinshade.backends.webgl.target import WebGLTarget
 from twinshade.shared.contract.device import Device, DeviceInfo
 from twinshade.shared.contract.plan import Target
+
+from .capabilities import LLVMPIPE
+from .target import WebGLTarget
 
 HELP = "WebGL needs an OpenGL 3.3 driver, and EGL on Linux. On Debian or Ubuntu: sudo apt-get install libegl1 libgl1"
 
 
 def portable_target() -> Target:
     return WebGLTarget()
+
+
+def llvmpipe_target() -> Target:
+    """For a browser that draws with Mesa's software driver."""
+    return WebGLTarget(LLVMPIPE)
 
 
 def list_devices() -> list[DeviceInfo]:
@@ -22,8 +29,9 @@ def list_devices() -> list[DeviceInfo]:
 def open_device(info: DeviceInfo) -> Device:
     from .context import create
     from .device import WebGLDevice
+    from .llvmpipe import LlvmpipeDevice
 
-    return WebGLDevice(info, create(info.index))
+    return (LlvmpipeDevice if "llvmpipe" in info.name else WebGLDevice)(info, create(info.index))
 
 
 def borrow(handle: object) -> Device | None:

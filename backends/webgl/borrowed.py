@@ -10,13 +10,14 @@ import moderngl
 import numpy as np
 
 from twinshade.backends.common import gl_binding
-from twinshade.backends.webgl.context import describe
-from twinshade.backends.webgl.device import Texture, WebGLDevice
-from twinshade.backends.webgl.state import State
 from twinshade.shared.contract.borrowed import BorrowedDevice, Picture, indices
 from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, BackendError, ShapeError
 from twinshade.shared.shapes import ceil_div
+
+from .context import describe
+from .device import Texture, WebGLDevice
+from .state import State
 
 _NORMALISED = {"f1": "u1", "nu1": "u1", "nu2": "u2", "ni1": "i1", "ni2": "i2"}  # they hold these integers
 
@@ -44,7 +45,7 @@ class BorrowedWebGL(WebGLDevice, BorrowedDevice):
         handle = copy.copy(context)
         handle.gc_mode, handle._objects = None, deque()
         with gl_binding.made_current(self._binding):
-            self._state = State(context.mglo._context.load_opengl_function)
+            self._state = State(context)
             self._parked: Any = None
             super().__init__(describe(handle, next(indices)), handle)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from twinshade.shared.contract.plan import Storage, bucket
-from twinshade.shared.dtypes import BOOL, UINT8, DType
+from twinshade.shared.dtypes import BOOL, UINT8, DType, as_stored
 from twinshade.shared.errors import LimitError
 from twinshade.shared.shapes import ceil_div, power_of_two
 
@@ -16,6 +16,7 @@ class Capabilities:
     texture_side: int = 2048
     draw_buffers: int = 4
     sampled_quads: int = 0  # up to this many, a texture is read through its sampler, which is exact and quicker
+    exchanges: bool = False  # whether dFdx is the difference within each row of a 2×2 square, which GLSL leaves open
 
     def storage(self, dtype: DType, quads: int) -> Storage:
         """Quads wrap in rows whose length is a power of two, so an address is a mask and a shift.
@@ -23,8 +24,8 @@ class Capabilities:
         Few widths are used, so that textures can be reused. Each leaves several rows, since drivers
         shade in squares, and all but the least span two of llvmpipe's tiles, which go to threads.
         """
-        side = power_of_two(self.texture_side + 1) // 2
-        widths = ((8, 2**8), (128, 2**17), (1024, 2**24), (side, side * side))
+        side, (dtype, quads) = power_of_two(self.texture_side + 1) // 2, as_stored(dtype, quads)
+        widths = ((8, 2**8 if self.hardware else 2**7), (128, 2**17), (1024, 2**24), (side, side * side))
         for width, most in widths:
             if quads <= min(most, width * side) and width <= side:
                 height = bucket(ceil_div(quads, width))
@@ -36,3 +37,8 @@ class Capabilities:
             f"{quads * 4:,} elements are more than the {side * side * 4:,} that fit this webgl device's "
             f"largest texture, {side} by {side}"
         )
+
+
+# Its sampler is quicker than its texelFetch. It finds the row in float32, after three roundings, which together
+# stay under half a texel up to 2²¹. Other drivers snap coordinates to fewer bits.
+LLVMPIPE = Capabilities(hardware=False, draw_buffers=8, sampled_quads=2**21, exchanges=True)

@@ -2,6 +2,8 @@
 
 import itertools
 import sys
+import threading
+from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
@@ -15,13 +17,35 @@ _SHOWN = ("GL_MAX_TEXTURE_SIZE", "GL_MAX_DRAW_BUFFERS", "GL_MAX_TEXTURE_IMAGE_UN
 
 
 def create(index: int) -> Any:
-    """A new context. The thread's current one, and the one that moderngl.get_context gives, stay as they were."""
+    """A new context, which any thread may enter for as long as the process lasts."""
+    if sys.platform != "win32":
+        return _create_aside(index)
+    # Here a context draws through a hidden window, which Windows destroys when the thread that made it ends.
+    made: Future[Any] = Future()
+
+    def own_window() -> None:
+        try:
+            made.set_result(_create_aside(index))
+        except Exception as error:
+            made.set_exception(error)
+        else:
+            threading.Event().wait()
+
+    threading.Thread(target=own_window, name="twinshade-window", daemon=True).start()
+    return made.result()
+
+
+def _create_aside(index: int) -> Any:
+    """The thread's current context, and the one that moderngl.get_context gives, stay as they were."""
     default = moderngl._store.default_context
     with gl_binding.set_aside():
-        context = _create(index)
-        context.__exit__(None, None, None)
-    moderngl._store.default_context = default
-    return context
+        try:
+            return _create(index)
+        finally:
+            # A new context is current. Its `__exit__` cannot end that: on macOS and Windows it restores
+            # a pointer that only `__enter__` initialises.
+            gl_binding.release_current()
+            moderngl._store.default_context = default
 
 
 def _create(index: int) -> Any:
@@ -50,7 +74,7 @@ def devices() -> tuple[DeviceInfo, ...]:
     found, failures = [], []
     for index in itertools.count() if sys.platform == "linux" else [0]:
         try:
-            context = create(index)
+            context = _create_aside(index)  # on this thread, which releases it
         except Exception as error:
             failures.append(error)
             if "device index" in str(error) or len(failures) > 8:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import moderngl
@@ -9,19 +11,19 @@ import numpy as np
 
 from twinshade.backends.common import gl_binding
 from twinshade.backends.common.programs import ProgramCache, compile_error
-from twinshade.backends.webgl.capabilities import Capabilities
-from twinshade.backends.webgl.glsl import VERSION, VERTEX_SHADER
-from twinshade.backends.webgl.target import WebGLTarget
 from twinshade.shared.contract.device import Device, DeviceInfo, UniformData
 from twinshade.shared.contract.plan import Launch, Plan, Storage
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryError
 from twinshade.shared.shapes import ceil_div
 
+from .capabilities import LLVMPIPE, Capabilities
+from .glsl import INNER_TRIANGLE, POINTS, VERSION, VERTEX_SHADER
+from .state import gl_function
+from .target import WebGLTarget
+
+_FRAMEBUFFER, _COLOR_ATTACHMENT0 = 0x8D40, 0x8CE0
 _MAX_FRAMEBUFFERS = 1024
-# llvmpipe samples in two thirds of the time of a texelFetch. It finds the row in float32, after three roundings,
-# which together stay under half a texel up to here. Other drivers snap coordinates to fewer bits.
-_LLVMPIPE_SAMPLED_QUADS = 2**21
 
 
 class Loaded(NamedTuple):
@@ -48,14 +50,17 @@ class WebGLDevice(Device):
             context.gc_mode = "context_gc"
             limits = context.info
             side = min(limits["GL_MAX_TEXTURE_SIZE"], *limits["GL_MAX_VIEWPORT_DIMS"], 2**14)
-            sampled = _LLVMPIPE_SAMPLED_QUADS if "llvmpipe" in info.name else 0
-            self.target = WebGLTarget(Capabilities(info.hardware, side, limits["GL_MAX_DRAW_BUFFERS"], sampled))
+            self._is_llvmpipe, self._side = "llvmpipe" in info.name, side
+            known = LLVMPIPE if self._is_llvmpipe else Capabilities(info.hardware)
+            self.target = WebGLTarget(replace(known, texture_side=side, draw_buffers=limits["GL_MAX_DRAW_BUFFERS"]))
             self._alignment = limits["GL_UNIFORM_BUFFER_OFFSET_ALIGNMENT"]
             has_es = context.version_code >= 430 or "GL_ARB_ES3_compatibility" in context.extensions
             self._version = VERSION if has_es else "#version 330 core"
+            self._attach_layer = gl_function(context, "FramebufferTextureLayer")
             # moderngl binds the last framebuffer used again after many calls, even one since released.
             self._parked = context.simple_framebuffer((1, 1))
         self._programs = ProgramCache(self._compile)
+        self._work = 0.0  # queued since the last wait
         self._framebuffers: dict[tuple[Texture, ...], Any] = {}
 
     @contextmanager
@@ -76,7 +81,10 @@ class WebGLDevice(Device):
 
     def allocate(self, storage: Storage) -> Texture:
         code = f"{storage.dtype.kind}{storage.dtype.itemsize}"
-        texture = self.context.texture((storage.width, storage.height), 4, dtype=code)
+        if storage.layers > 1:
+            texture = self.context.texture_array((storage.width, storage.height, storage.layers), 4, dtype=code)
+        else:
+            texture = self.context.texture((storage.width, storage.height), 4, dtype=code)
         texture.filter = (moderngl.NEAREST, moderngl.NEAREST)
         texture.repeat_y = False
         self._check(f"allocating {storage.nbytes:,} bytes")
@@ -96,8 +104,19 @@ class WebGLDevice(Device):
             if len(self._framebuffers) >= _MAX_FRAMEBUFFERS:
                 self._parked.use()
                 self._framebuffers.clear()
-            self._framebuffers[targets] = self.context.framebuffer([block.texture for block in targets])
+            textures = [block.texture for block in targets]
+            is_layered = isinstance(textures[0], moderngl.TextureArray)
+            self._framebuffers[targets] = self._layered(*textures) if is_layered else self.context.framebuffer(textures)
         return self._framebuffers[targets]
+
+    def _layered(self, texture: Any) -> Any:
+        """A framebuffer with a target for each layer. moderngl cannot attach one, so they replace stand-ins."""
+        stand_ins = [self.context.renderbuffer((1, 1)) for _ in range(texture.layers)]
+        framebuffer = self.context.framebuffer(stand_ins)
+        framebuffer.use()
+        for layer in range(texture.layers):
+            self._attach_layer(_FRAMEBUFFER, _COLOR_ATTACHMENT0 + layer, texture.glo, 0, layer)
+        return framebuffer
 
     def write(self, block: Texture, data: HostArray) -> None:
         width = block.texture.width
@@ -117,10 +136,12 @@ class WebGLDevice(Device):
         viewport = (0, 0, width, rows)
         self._framebuffer((block,)).read_into(result.view(np.uint8), viewport, 4, dtype=block.texture.dtype)
         self._check("reading a result")
+        self._work = 0
         return result[:count]
 
     def wait(self) -> None:
         self.context.finish()
+        self._work = 0
 
     def load(self, plan: Plan) -> Loaded:
         programs = self._programs.get([launch.source for launch in plan.launches])
@@ -131,7 +152,8 @@ class WebGLDevice(Device):
         self._programs.clear()
 
     def _compile(self, source: str) -> Any:
-        vertex, fragment = (text.replace(VERSION, self._version, 1) for text in (VERTEX_SHADER, source))
+        own = source.replace(VERSION, f"{VERSION}\n#define VERTEX", 1) if POINTS in source else VERTEX_SHADER
+        vertex, fragment = (text.replace(VERSION, self._version, 1) for text in (own, source))
         try:
             program = self.context.program(vertex, fragment)
         except moderngl.Error as error:
@@ -144,23 +166,38 @@ class WebGLDevice(Device):
         return self.context.vertex_array(program, [])
 
     def run(self, loaded: Loaded, blocks: tuple[Texture, ...], scalars: Sequence[int], timed: bool) -> list[float]:
+        self.progress = 0
         loaded.uniforms.refresh(scalars, loaded.buffer.write)
         seconds = []
         for launch, program, span in zip(loaded.plan.launches, loaded.programs, loaded.uniforms.spans, strict=True):
             loaded.buffer.bind_to_uniform_block(0, offset=span[0], size=span[1])
-            if launch.is_long:
-                self.context.finish()
-            self._bind(launch, blocks)
+            if self._work + launch.share > 1:  # a watchdog may time all that is queued as one
+                self.wait()
+            self._work += launch.share
+            first = self._bind(launch, blocks)
+            draw = (moderngl.POINTS, launch.points) if launch.points else (moderngl.TRIANGLES, 3, first)
             if timed:
-                seconds.append(self.clock(lambda program=program: program.render(vertices=3)))  # type: ignore[misc]
+                seconds.append(self.clock(partial(program.render, *draw)))
             else:
-                program.render(vertices=3)
+                program.render(*draw)
+            self.progress += 1
         self._check("drawing")
         return seconds
 
-    def _bind(self, launch: Launch, blocks: tuple[Texture, ...]) -> None:
+    def _bind(self, launch: Launch, blocks: tuple[Texture, ...]) -> int:
+        """Returns the first vertex of the triangle to draw.
+
+        llvmpipe clips a triangle larger than the viewport into two, and shades the blocks along their seam twice.
+        So there it gets one that fits a viewport of twice the size, and a scissor.
+        """
         framebuffer = self._framebuffer(tuple(blocks[number] for number in launch.writes))
-        framebuffer.viewport = launch.grid
+        x, y, width, height = framebuffer.viewport = launch.grid
+        is_inner = self._is_llvmpipe and not launch.points and 2 * max(width, height) <= self._side
+        if is_inner:
+            framebuffer.viewport = x, y, 2 * width, 2 * height
+        if self._is_llvmpipe:
+            framebuffer.scissor = launch.grid
         framebuffer.use()
         for unit, number in enumerate(launch.reads):
             blocks[number].texture.use(unit)
+        return INNER_TRIANGLE if is_inner else 0

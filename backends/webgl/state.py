@@ -5,7 +5,7 @@ since our framebuffers have no such attachments.
 """
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from ctypes import c_int, c_ssize_t, c_ubyte, c_uint, c_void_p
 from functools import partial
@@ -18,9 +18,11 @@ _SIGNATURES = {  # the result, then the arguments
     "GetIntegeri_v": (None, c_uint, c_uint, c_void_p),
     "IsEnabled": (c_ubyte, c_uint),
     "IsEnabledi": (c_ubyte, c_uint, c_uint),
-    "Viewport": (None, c_int, c_int, c_int, c_int),
+    **dict.fromkeys(("Viewport", "Scissor"), (None, c_int, c_int, c_int, c_int)),
     "ColorMaski": (None, c_uint, c_ubyte, c_ubyte, c_ubyte, c_ubyte),
+    "DrawArrays": (None, c_uint, c_int, c_int),
     "DepthMask": (None, c_ubyte),
+    "FramebufferTextureLayer": (None, c_uint, c_uint, c_uint, c_int, c_int),
     "BindBufferBase": (None, c_uint, c_uint, c_uint),
     "BindBufferRange": (None, c_uint, c_uint, c_uint, c_ssize_t, c_ssize_t),
     **dict.fromkeys(("Enable", "Disable", "UseProgram", "BindVertexArray", "ActiveTexture"), (None, c_uint)),
@@ -31,10 +33,11 @@ _SIGNATURES = {  # the result, then the arguments
 }
 
 # The values are those of the OpenGL registry, without the prefix GL_.
-ACTIVE_TEXTURE, TEXTURE0, TEXTURE_2D, TEXTURE_BINDING_2D, SAMPLER_BINDING = 0x84E0, 0x84C0, 0x0DE1, 0x8069, 0x8919
+ACTIVE_TEXTURE, TEXTURE0, SAMPLER_BINDING = 0x84E0, 0x84C0, 0x8919
+TEXTURE_2D, TEXTURE_BINDING_2D, TEXTURE_2D_ARRAY, TEXTURE_BINDING_2D_ARRAY = 0x0DE1, 0x8069, 0x8C1A, 0x8C1D
 UNIFORM_BUFFER, UNIFORM_BUFFER_BINDING, UNIFORM_BUFFER_START, UNIFORM_BUFFER_SIZE = 0x8A11, 0x8A28, 0x8A29, 0x8A2A
-BLEND, COLOR_WRITEMASK, VIEWPORT, SCISSOR_TEST = 0x0BE2, 0x0C23, 0x0BA2, 0x0C11
-FRONT_AND_BACK, FILL = 0x0408, 0x1B02
+BLEND, COLOR_WRITEMASK, VIEWPORT, SCISSOR_BOX, SCISSOR_TEST = 0x0BE2, 0x0C23, 0x0BA2, 0x0C10, 0x0C11
+FRONT_AND_BACK, FILL, PROGRAM_POINT_SIZE = 0x0408, 0x1B02, 0x8642
 
 # Each is a query, the function that sets it with its first arguments, and the value we need if there is one.
 _SETTINGS: dict[str, tuple[int, str, tuple[int, ...], int | None]] = {
@@ -63,20 +66,23 @@ _SWITCHED_OFF = {
     "CULL_FACE": 0x0B44,
     "POLYGON_SMOOTH": 0x0B41,
     "COLOR_LOGIC_OP": 0x0BF2,
-    "SCISSOR_TEST": SCISSOR_TEST,
     "RASTERIZER_DISCARD": 0x8C89,
     **{f"CLIP_DISTANCE{number}": 0x3000 + number for number in range(8)},
 }
 _DRAW_BUFFERS, _TEXTURE_UNITS = 8, 16  # OpenGL 3.3 has at least so many, and no draw of ours uses more
 
 
-class State:
-    """The state of the context whose functions `address_of` finds. That context must be current."""
+def gl_function(context: Any, name: str) -> Any:
+    """One of the direct calls, for a moderngl context that is current."""
+    prototype: Any = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
+    return prototype(*_SIGNATURES[name])(context.mglo._context.load_opengl_function(f"gl{name}"))
 
-    def __init__(self, address_of: Callable[[str], int]) -> None:
-        prototype: Any = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
-        functions = {name: prototype(*types)(address_of(f"gl{name}")) for name, types in _SIGNATURES.items()}
-        self._gl = SimpleNamespace(**functions)
+
+class State:
+    """The state of a moderngl context, which must be current."""
+
+    def __init__(self, context: Any) -> None:
+        self._gl = SimpleNamespace(**{name: gl_function(context, name) for name in _SIGNATURES})
         self._answer = (c_int * 4)()
 
     def _get(self, query: int, index: int | None = None) -> list[int]:
@@ -117,7 +123,13 @@ class State:
             if gl.IsEnabled(switch):
                 undo.callback(gl.Enable, switch)
                 gl.Disable(switch)
+        if not gl.IsEnabled(PROGRAM_POINT_SIZE):  # so that a patch's points are of its own size, one texel
+            undo.callback(gl.Disable, PROGRAM_POINT_SIZE)
+            gl.Enable(PROGRAM_POINT_SIZE)
         undo.callback(gl.Viewport, *self._get(VIEWPORT))
+        undo.callback(gl.Scissor, *self._get(SCISSOR_BOX))
+        undo.callback(gl.Enable if gl.IsEnabled(SCISSOR_TEST) else gl.Disable, SCISSOR_TEST)
+        gl.Disable(SCISSOR_TEST)
         for target in range(_DRAW_BUFFERS):
             undo.callback(gl.ColorMaski, target, *self._get(COLOR_WRITEMASK, target))
             if gl.IsEnabledi(BLEND, target):
@@ -134,11 +146,14 @@ class State:
             undo.callback(gl.BindBufferBase, UNIFORM_BUFFER, 0, buffer)
         for unit in {*range(_TEXTURE_UNITS), upload_unit}:
             gl.ActiveTexture(TEXTURE0 + unit)
-            undo.callback(self._bind_texture, unit, self._get(TEXTURE_BINDING_2D)[0])
+            undo.callback(
+                self._bind_textures, unit, self._get(TEXTURE_BINDING_2D)[0], self._get(TEXTURE_BINDING_2D_ARRAY)[0]
+            )
             if sampler := self._get(SAMPLER_BINDING)[0]:  # its filters could leave our textures incomplete
                 undo.callback(gl.BindSampler, unit, sampler)
                 gl.BindSampler(unit, 0)
 
-    def _bind_texture(self, unit: int, texture: int) -> None:
+    def _bind_textures(self, unit: int, texture: int, array: int) -> None:
         self._gl.ActiveTexture(TEXTURE0 + unit)
         self._gl.BindTexture(TEXTURE_2D, texture)
+        self._gl.BindTexture(TEXTURE_2D_ARRAY, array)

@@ -1,14 +1,22 @@
 """Picks a schedule for each kernel."""
 
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
-from twinshade.backends.webgl.capabilities import Capabilities
-from twinshade.backends.webgl.schedules.contractions import contraction
-from twinshade.backends.webgl.schedules.maps import per_texel
+from twinshade.backends.webgl.schedules import choices, contractions, kinds, maps, windows
 from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target
 from twinshade.shared.dtypes import DType
+
+from .capabilities import Capabilities
+
+_WRITERS: dict[type, Callable[[Kernel, bool, Capabilities, Any], Generated]] = {
+    kinds.Texels: maps.generate,
+    kinds.Windows: windows.generate,
+    kinds.Products: contractions.generate,
+}
 
 
 @dataclass(frozen=True)
@@ -20,17 +28,17 @@ class WebGLTarget(Target):
         return self.capabilities.storage(dtype, quads)
 
     def chunk(self, reduction: Reduction) -> int:
-        """Fragments cannot cooperate, so a long reduction with few outputs takes several passes."""
-        outputs, extent, is_contraction, _ = reduction
-        if is_contraction:
-            return 2**9 if outputs <= 2**10 and extent > 2**12 else 2**14
-        busy = 2**14 if self.capabilities.hardware else 2**6
-        return 2**7 if outputs < busy else 2**11
+        return choices.chunk(reduction, self.capabilities)
 
-    def generate(self, kernel: Kernel, once: bool) -> Generated:
-        return _generate(self.capabilities, kernel, once)
+    def schedules(self, kernel: Kernel) -> Sequence[Hashable]:
+        return list(dict.fromkeys(choices.suitable(kernel, self.capabilities)))
+
+    def generate(self, kernel: Kernel, once: bool, schedule: Hashable = None) -> Generated:
+        return _generate(self.capabilities, kernel, once, schedule)
 
 
 @lru_cache(maxsize=256)
-def _generate(capabilities: Capabilities, kernel: Kernel, once: bool) -> Generated:
-    return (contraction if kernel.factors else per_texel)(kernel, once, capabilities)
+def _generate(capabilities: Capabilities, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
+    schedule = schedule or next(choices.suitable(kernel, capabilities))
+    drawn = _WRITERS[type(schedule)](kernel, once, capabilities, schedule)
+    return maps.copied_back(kernel, drawn, once, capabilities) if kernel.aliases else drawn

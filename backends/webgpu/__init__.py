@@ -3,9 +3,10 @@
 import sys
 
 from twinshade.backends.common import gl_binding
-from twinshade.backends.webgpu.target import WebGPUTarget
 from twinshade.shared.contract.device import Device, DeviceInfo
 from twinshade.shared.contract.plan import Target
+
+from .target import WebGPUTarget
 
 HELP = (
     "WebGPU needs a Vulkan, Metal or Direct3D 12 driver. On Debian or Ubuntu: "

@@ -9,8 +9,9 @@ from typing import Any
 import wgpu
 
 from twinshade.backends.common import gl_binding
-from twinshade.backends.webgpu import native  # noqa: F401  (importing it speeds up every first call into wgpu)
 from twinshade.shared.contract.device import DeviceInfo
+
+from . import native
 
 _TYPE_ORDER = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _SOFTWARE = ("llvmpipe", "swiftshader", "softpipe", "basic render")
@@ -21,6 +22,10 @@ _SHOWN = (
     "max-compute-workgroup-storage-size",
     "max-compute-invocations-per-workgroup",
     "max-compute-workgroups-per-dimension",
+)
+_SLOW_PATH = (
+    f"the quick path into wgpu is off, because it was not written for wgpu {wgpu.__version__}, so small calls take "
+    f'about three times as long; run: pip install "{native.REQUIREMENT}"'
 )
 
 
@@ -47,7 +52,8 @@ def _enumerate() -> list[Any]:
 def describe(adapter: Any, index: int) -> DeviceInfo:
     driver = f"{adapter.info['backend_type']} {adapter.info['description']}".strip()
     limits = {name: adapter.limits[name] for name in _SHOWN}
-    return DeviceInfo("webgpu", index, adapter.info["device"], driver, _is_hardware(adapter), limits)
+    notes = () if native.ENABLED else (_SLOW_PATH,)
+    return DeviceInfo("webgpu", index, adapter.info["device"], driver, _is_hardware(adapter), limits, notes)
 
 
 def _through_gl(adapter: Any) -> bool:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from twinshade.backends.webgpu import native
-from twinshade.backends.webgpu.adapters import describe
-from twinshade.backends.webgpu.device import WebGPUDevice
 from twinshade.shared.contract.borrowed import BorrowedDevice, Picture, indices
 from twinshade.shared.dtypes import UINT8, DType
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.shapes import round_up
+
+from . import native
+from .adapters import describe
+from .device import WebGPUDevice
 
 _ROW_ALIGNMENT = 256  # bytes, in a copy between a buffer and a texture
 _FORMAT = re.compile(r"(r|rg|rgba|bgra)(8|16|32)(unorm|snorm|uint|sint|float)(-srgb)?")

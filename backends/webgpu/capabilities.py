@@ -17,6 +17,9 @@ class Capabilities:
     workgroup_bytes: int = 2**14
     workgroup_threads: int = 256
     grid_side: int = 65535
+    half: bool = False  # whether shaders may compute in float16
+    wide: bool = False  # whether they have types of 64 bits
+    subgroups: bool = False
 
     def windows(self, dtype: DType, quads: int) -> int:
         return max(ceil_div(quads * 4 * dtype.itemsize, self.binding_bytes), 1)

@@ -6,38 +6,50 @@ submitting a destroyed one aborts the process.
 
 import os
 import weakref
+from bisect import bisect
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import wgpu
 
 from twinshade.backends.common.programs import ProgramCache, compile_error
-from twinshade.backends.webgpu import guards, native
-from twinshade.backends.webgpu.adapters import adapters
-from twinshade.backends.webgpu.capabilities import Capabilities
-from twinshade.backends.webgpu.submissions import Submissions
-from twinshade.backends.webgpu.target import WebGPUTarget
-from twinshade.backends.webgpu.transfers import Transfers
 from twinshade.shared.contract.device import Device, DeviceInfo, UniformData
 from twinshade.shared.contract.plan import Plan, Storage
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import OutOfMemoryError
-from twinshade.shared.shapes import power_of_two
+from twinshade.shared.shapes import option, power_of_two
+
+from . import guards, native
+from .adapters import adapters
+from .capabilities import Capabilities
+from .submissions import Pages, Submissions
+from .target import WebGPUTarget
+from .transfers import Transfers
 
 _STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+_WIDE = {"shader-f64", "shader-int64"}
+_OPTIONAL = {"timestamp-query", "shader-f16", "subgroup", *_WIDE}
 _MAX_QUERIES = 4096  # in one query set, by the standard
+_PAGE_BYTES = 2**15  # for all the pages of one plan's uniforms
+
+
+def _may_be_native() -> bool:
+    setting = os.environ.get("TWINSHADE_64BIT", "").strip().lower() or "native"
+    return option("webgpu", "TWINSHADE_64BIT", setting, ("native", "pairs")) == "native"
 
 
 class Loaded:
     """A plan's pipelines and uniform buffer, and its bind groups for the blocks it has run on."""
 
-    def __init__(self, plan: Plan, pipelines: list[Any], uniforms: UniformData, buffer: Any) -> None:
-        self.plan, self.pipelines, self.uniforms, self.buffer = plan, pipelines, uniforms, buffer
-        self.cuts = [number for number, launch in enumerate(plan.launches) if launch.is_long]
+    def __init__(self, plan: Plan, pipelines: list[Any], uniforms: UniformData, pages: Pages) -> None:
+        self.plan, self.pipelines, self.uniforms, self.pages = plan, pipelines, uniforms, pages
+        self.shares = [launch.share for launch in plan.launches]
+        self.work = sum(self.shares)
         self.groups: dict[tuple[Any, ...], Any] = {}  # by launch and its blocks
         self.runs: dict[tuple[Any, ...], list[native.Dispatch]] = {}  # by all of the plan's blocks
 
@@ -48,7 +60,7 @@ class WebGPUDevice(Device):
     def __init__(self, info: DeviceInfo, gpu: Any = None) -> None:
         if gpu is None:
             adapter = next(adapter for other, adapter in adapters() if other == info)
-            gpu = adapter.request_device_sync(required_features=list({"timestamp-query"} & adapter.features))
+            gpu = adapter.request_device_sync(required_features=list(_OPTIONAL & adapter.features))
         self.info, self.gpu, self._is_gl = info, gpu, info.driver.startswith("OpenGL")
         if self._is_gl:
             guards.guard_finalizers()
@@ -62,6 +74,9 @@ class WebGPUDevice(Device):
                 workgroup_bytes=limits["max-compute-workgroup-storage-size"],
                 workgroup_threads=limits["max-compute-invocations-per-workgroup"],
                 grid_side=min(limits["max-compute-workgroups-per-dimension"], 65535),
+                half="shader-f16" in gpu.features,
+                wide=_may_be_native() and gpu.features >= _WIDE,
+                subgroups="subgroup" in gpu.features,
             )
         )
         # wgpu's own asynchronous compile is synchronous, but it does release the interpreter's lock.
@@ -110,8 +125,9 @@ class WebGPUDevice(Device):
     def load(self, plan: Plan) -> Loaded:
         pipelines = self._programs.get([launch.source for launch in plan.launches])
         uniforms = UniformData(plan, self.gpu.limits["min-uniform-buffer-offset-alignment"])
-        buffer = self._buffer(uniforms.words.nbytes, wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST)
-        loaded = Loaded(plan, pipelines, uniforms, buffer)
+        count = max(_PAGE_BYTES // uniforms.words.nbytes, 1) if uniforms.varies and plan.launches else 1
+        buffer = self._buffer(count * uniforms.words.nbytes, wgpu.BufferUsage.UNIFORM | wgpu.BufferUsage.COPY_DST)
+        loaded = Loaded(plan, pipelines, uniforms, Pages(buffer, count, uniforms.words.size))
         self._loaded.add(loaded)
         return loaded
 
@@ -124,6 +140,7 @@ class WebGPUDevice(Device):
         if (writes, reads) not in self._layouts:
             kinds, stage = ["uniform"] + ["storage"] * writes + ["read-only-storage"] * reads, wgpu.ShaderStage.COMPUTE
             entries = [{"binding": n, "visibility": stage, "buffer": {"type": kind}} for n, kind in enumerate(kinds)]
+            entries[0]["buffer"] = {"type": "uniform", "has_dynamic_offset": True}
             group = self.gpu.create_bind_group_layout(entries=entries)
             self._layouts.setdefault(
                 (writes, reads), (group, self.gpu.create_pipeline_layout(bind_group_layouts=[group]))
@@ -140,20 +157,21 @@ class WebGPUDevice(Device):
             raise compile_error("webgpu", error, source) from None
 
     def run(self, loaded: Loaded, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
-        loaded.uniforms.refresh(scalars, partial(self._set_uniforms, loaded))
+        self.progress = 0
+        loaded.uniforms.refresh(scalars, partial(self._submissions.turn_page, loaded.pages))
         dispatches = loaded.runs.get(blocks)
         if dispatches is None:
             if len(loaded.runs) >= 16:
                 loaded.runs.clear()
             dispatches = loaded.runs[blocks] = self._bind(loaded, blocks)
+        if offset := loaded.pages.offset:
+            dispatches = [(pipeline, group, grid, offset) for pipeline, group, grid, _ in dispatches]
         if timed:
-            return self._run_timed(dispatches)
-        self._submissions.add(dispatches, loaded.cuts)
+            return self._run_timed(dispatches, loaded.shares)
+        self._submissions.hold(dispatches, loaded.shares, loaded.work)
+        self.progress = len(dispatches)
+        self._submissions.submit()
         return []
-
-    def _set_uniforms(self, loaded: Loaded, words: HostArray) -> None:
-        self._submissions.flush()
-        self.gpu.queue.write_buffer(loaded.buffer, 0, words)
 
     def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
         if len(loaded.groups) > 16 * len(loaded.pipelines):
@@ -164,26 +182,30 @@ class WebGPUDevice(Device):
             key = (number, *own)
             if key not in loaded.groups:
                 offset, size = loaded.uniforms.spans[number]
-                resources = [{"buffer": loaded.buffer, "offset": offset, "size": size}]
+                resources = [{"buffer": loaded.pages.buffer, "offset": offset, "size": size}]
                 names, window = (*launch.writes, *launch.reads), self.target.capabilities.binding_bytes
                 for place, block in enumerate(own):
                     start = names[:place].count(names[place]) * window
+                    start *= start < block.size  # a loose input may end before a window that nothing then needs
                     resources.append({"buffer": block, "offset": start, "size": min(block.size - start, window)})
                 loaded.groups[key] = self.gpu.create_bind_group(
                     layout=self._layout(len(launch.writes), len(launch.reads))[0],
                     entries=[{"binding": n, "resource": resource} for n, resource in enumerate(resources)],
                 )
-            dispatches.append((pipeline, loaded.groups[key], launch.grid))
+            dispatches.append((pipeline, loaded.groups[key], launch.grid, 0))
         return dispatches
 
-    def _run_timed(self, dispatches: Sequence[native.Dispatch]) -> list[float]:
+    def _run_timed(self, dispatches: Sequence[native.Dispatch], shares: Sequence[float]) -> list[float]:
         """Timestamps belong to passes, so here each launch gets a pass of its own."""
         self._submissions.flush()
-        if "timestamp-query" not in self.gpu.features:
-            return [self.clock(partial(native.submit, self.gpu, [dispatch])) for dispatch in dispatches]
         seconds: list[float] = []
-        for start in range(0, len(dispatches), _MAX_QUERIES // 2):
-            batch = dispatches[start : start + _MAX_QUERIES // 2]
+        while (start := self.progress) < len(dispatches):
+            if "timestamp-query" not in self.gpu.features:
+                seconds.append(self.clock(partial(native.submit, self.gpu, [dispatches[start]])))
+                self.progress += 1
+                continue
+            fitting = bisect(list(accumulate(shares[start : start + _MAX_QUERIES // 2])), 1)
+            batch = dispatches[start : start + max(fitting, 1)]
             count = 2 * len(batch)
             queries = self.gpu.create_query_set(type="timestamp", count=count)
             ticks = self._buffer(8 * count, wgpu.BufferUsage.QUERY_RESOLVE | wgpu.BufferUsage.COPY_SRC)
@@ -194,6 +216,7 @@ class WebGPUDevice(Device):
                 native.record(compute_pass, [dispatch])
             encoder.resolve_query_set(queries, 0, count, ticks, 0)
             self.gpu.queue.submit([encoder.finish()])
+            self.progress += len(batch)
             times = self.read(ticks, np.dtype("int64"), count)
             seconds += (np.maximum(times[1::2] - times[::2], 0) * native.timestamp_seconds(self.gpu)).tolist()
         return seconds

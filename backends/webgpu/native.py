@@ -16,7 +16,8 @@ from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import DeviceLostError
 
 ENABLED = wgpu.version_info[:2] == (0, 33)
-Dispatch = tuple[Any, Any, tuple[int, ...]]  # pipeline, bind group, grid
+REQUIREMENT = "wgpu>=0.33,<0.34"  # the same versions, as pyproject.toml asks for them
+Dispatch = tuple[Any, Any, tuple[int, ...], int]  # pipeline, bind group, grid, offset of the uniforms
 Copy = tuple[Any, int, Any, int, int]  # source and its offset, target and its offset, size
 
 if ENABLED:
@@ -57,9 +58,10 @@ def submit(device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None =
     try:
         if dispatches:
             compute_pass = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
-            for pipeline, group, (x, y) in dispatches:
+            offsets = ffi.new("uint32_t[1]")
+            for pipeline, group, (x, y), offsets[0] in dispatches:
                 lib.wgpuComputePassEncoderSetPipeline(compute_pass, pipeline._internal)
-                lib.wgpuComputePassEncoderSetBindGroup(compute_pass, 0, group._internal, 0, null)
+                lib.wgpuComputePassEncoderSetBindGroup(compute_pass, 0, group._internal, 1, offsets)
                 lib.wgpuComputePassEncoderDispatchWorkgroups(compute_pass, x, y, 1)
             lib.wgpuComputePassEncoderEnd(compute_pass)
             lib.wgpuComputePassEncoderRelease(compute_pass)
@@ -74,11 +76,21 @@ def submit(device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None =
         lib.wgpuCommandEncoderRelease(encoder)
 
 
+def write(device: Any, buffer: Any, offset: int, words: HostArray) -> None:
+    """Queue a small write, which is known to fit."""
+    if ENABLED:
+        libf.wgpuQueueWriteBuffer(
+            device.queue._internal, buffer._internal, offset, ffi.from_buffer(words), words.nbytes
+        )
+    else:
+        device.queue.write_buffer(buffer, offset, words)
+
+
 def record(compute_pass: Any, dispatches: Sequence[Dispatch]) -> None:
     """Fill and end a pass through the public interface."""
-    for pipeline, group, grid in dispatches:
+    for pipeline, group, grid, offset in dispatches:
         compute_pass.set_pipeline(pipeline)
-        compute_pass.set_bind_group(0, group)
+        compute_pass.set_bind_group(0, group, [offset])
         compute_pass.dispatch_workgroups(*grid)
     compute_pass.end()
 

@@ -1,19 +1,51 @@
 """Picks a schedule for each kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
-from twinshade.backends.webgpu.capabilities import Capabilities
-from twinshade.backends.webgpu.schedules import contractions, maps, pixels, reductions
-from twinshade.backends.webgpu.wgsl import WGSL
+from twinshade.backends.webgpu.schedules import (
+    butterflies,
+    choices,
+    contractions,
+    kinds,
+    maps,
+    pixels,
+    reductions,
+    scans,
+    scatters,
+    sorts,
+    streams,
+)
 from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target, bucket
+from twinshade.shared.definitions.op import Definition
 from twinshade.shared.dtypes import UINT32, DType
 from twinshade.shared.errors import LimitError
 from twinshade.shared.shapes import ceil_div
 
+from .capabilities import Capabilities
+from .wgsl import WGSL
+
 MAX_WINDOWS = 4
+
+_WRITERS: dict[type, Callable[[WGSL, Any], Generated]] = {
+    kinds.Quads: maps.per_quad,
+    kinds.Strips: maps.strips,
+    kinds.ShortRows: pixels.generate,
+    kinds.Teams: reductions.teams,
+    kinds.Rows: reductions.rows,
+    kinds.Direct: contractions.generate,
+    kinds.Staged: contractions.generate,
+    kinds.StreamTiles: streams.generate,
+    kinds.StreamRows: streams.generate,
+    kinds.ScanBlocks: scans.generate,
+    kinds.Bitonic: sorts.bitonic,
+    kinds.Radix: sorts.radix,
+    kinds.Atomics: scatters.generate,
+    kinds.Butterflies: butterflies.generate,
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +53,10 @@ class WebGPUTarget(Target):
     capabilities: Capabilities = Capabilities()  # noqa: RUF009  (it is frozen)
     backend = "webgpu"
     fuses_rows = True
+
+    @property
+    def tiles_wide(self) -> bool:
+        return self.capabilities.wide
 
     def storage(self, dtype: DType, quads: int) -> Storage:
         """Buffers have no type, so all are counted in 16-byte units and any can be reused for any other."""
@@ -36,28 +72,20 @@ class WebGPUTarget(Target):
         windows = (self.capabilities.windows(dtype, ceil_div(size, 4)) for dtype, size in arrays)
         return sum(windows) <= self.capabilities.bindings
 
-    def chunk(self, reduction: Reduction) -> int:
-        """Threads share a reduction within a workgroup, so only long ones with few outputs are split."""
-        outputs, extent, is_contraction, is_contiguous = reduction
-        whole = 2**15 if is_contraction else 2**16 if self.capabilities.hardware else 2**13
-        enough = 2**16 if is_contraction else 2**7 if is_contiguous else 2**13
-        if not self.capabilities.hardware or outputs >= enough or extent <= 2**13:
-            return whole
-        return 2**12 if is_contiguous else 2**10
+    def offers(self, composite: Definition) -> bool:
+        return choices.offers(composite, self.capabilities)
 
-    def generate(self, kernel: Kernel, once: bool) -> Generated:
-        return _generate(self.capabilities, kernel, once)
+    def chunk(self, reduction: Reduction) -> int:
+        return choices.chunk(reduction, self.capabilities)
+
+    def schedules(self, kernel: Kernel) -> Sequence[Hashable]:
+        return list(dict.fromkeys(choices.suitable(kernel, self.capabilities)))
+
+    def generate(self, kernel: Kernel, once: bool, schedule: Hashable = None) -> Generated:
+        return _generate(self.capabilities, kernel, once, schedule)
 
 
 @lru_cache(maxsize=256)
-def _generate(capabilities: Capabilities, kernel: Kernel, once: bool) -> Generated:
-    program = WGSL(kernel, once, capabilities)
-    if kernel.factors:
-        return contractions.generate(program)
-    if kernel.is_row:
-        return reductions.rows(program)
-    if (team := reductions.team_size(kernel, capabilities)) > 1:
-        return reductions.cooperative(program, team)
-    if capabilities.hardware and pixels.suits(kernel):
-        return pixels.generate(program)
-    return maps.generate(program)
+def _generate(capabilities: Capabilities, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
+    schedule = schedule or next(choices.suitable(kernel, capabilities))
+    return _WRITERS[type(schedule)](WGSL(kernel, once, capabilities), schedule)

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import wgpu
 
-from twinshade.backends.webgpu import native
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.shapes import ceil_div, power_of_two, round_up
 
+from . import native
+
 _PIECE = 2**25  # bytes in the largest staging buffer
-_PER_THREAD = 2**20  # one thread copies 4 GB/s on an H200's host, and four copy 19
+_PER_THREAD = 2**20  # one thread copies at a fraction of the bus's rate, so a large transfer takes several
 _THREADS = min(6, os.cpu_count() or 1)
 _USAGES = {
     "READ": wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST,

@@ -1,22 +1,27 @@
 """WGSL: its spelling, the bindings, and the frame that every schedule fills."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from twinshade.backends.common.source import Writer, arguments, bare, is_long, pieces
-from twinshade.backends.webgpu.capabilities import Capabilities
+from twinshade.backends.common.source import Writer, arguments, bare, pieces
 from twinshade.shared import dtypes
 from twinshade.shared.contract.kernel import Kernel, Operand
 from twinshade.shared.contract.layout import Layout
-from twinshade.shared.contract.plan import Generated, Launch
+from twinshade.shared.contract.plan import Generated, Launch, Storage, bucket
 from twinshade.shared.contract.uniforms import Field
-from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, is_wide
 from twinshade.shared.errors import LimitError
-from twinshade.shared.expressions.expr import Expr, counter
+from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, variable
+from twinshade.shared.expressions.simplify import words
 from twinshade.shared.shapes import ceil_div
 
+from .capabilities import Capabilities
+
 LAUNCH_WORK = 2**36  # as in a product of 4096³: under a second on an integrated GPU
-_TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool"}
+_TYPES = {FLOAT32: "f32", INT32: "i32", UINT32: "u32", BOOL: "bool", FLOAT16: "f16"}
+_TYPES |= {FLOAT64: "f64", INT64: "i64", UINT64: "u64"}
 _HELPERS = {
     "divide": """fn divide(a: f32, b: f32) -> f32 {
   let bits = bitcast<vec3<i32>>(vec3<f32>(a, b, a / b));
@@ -84,21 +89,61 @@ def _pack(dtype: DType) -> list[str]:
     ]
 
 
+class _Binding(NamedTuple):
+    buffer: int  # as `Generated` numbers them
+    name: str
+    item: str
+    is_written: bool
+
+
+def in_series(parts: Sequence[Generated], *scratch_bytes: int) -> Generated:
+    """The launches of several programs for one kernel. The last leaves its result."""
+    scratch = tuple(Storage(UINT32, 1, bucket(ceil_div(count, 16))) for count in scratch_bytes)
+    return Generated(parts[-1].layout, tuple(launch for part in parts for launch in part.launches), scratch)
+
+
 class WGSL(Writer):
+    leaving = "return"
+
     def __init__(self, kernel: Kernel, once: bool, capabilities: Capabilities) -> None:
         super().__init__(kernel, once, capabilities.hardware)
-        self.capabilities = capabilities
+        self.capabilities, self._once, self.is_native = capabilities, once, capabilities.wide
         self._shared: list[str] = []
         self._groups = 1
-        self._bindings: list[str] = []
+        self._bindings: list[_Binding] = []
+        self._stores = self.shuffles = False
+
+    def another(self, kernel: Kernel | None = None) -> "WGSL":
+        """A writer for a further launch."""
+        return WGSL(kernel or self.kernel, self._once, self.capabilities)
 
     def type_name(self, dtype: DType, width: int = 1) -> str:
+        if is_wide(dtype) and not self.is_native:
+            return "vec2<u32>"
         return _TYPES[dtype] if width == 1 else f"vec{width}<{_TYPES[dtype]}>"
 
     def declaration(self, name: str, dtype: DType, width: int, mutable: bool) -> str:
         return f"var {name}: {self.type_name(dtype, width)}" if mutable else f"let {name}"
 
+    def signature(self, name: str, parameters: Sequence[Expr], result: DType) -> str:
+        typed = ", ".join(f"{x.value[0]}: {self.type_name(x.dtype)}" for x in parameters)
+        return f"fn {name}({typed}) -> {self.type_name(result)}"
+
+    def literal(self, x: Expr) -> str:
+        if not (self.is_native and is_wide(x.dtype)):
+            return super().literal(x)
+        if x.dtype is FLOAT64 and not math.isfinite(x.value):
+            return f"f64({bare(self.literal(const(x.value, FLOAT32)))})"
+        text = f"{x.value + 1}li - 1li" if x.value == -(2**63) and x.dtype is INT64 else f"{x.value!r}l{x.dtype.kind}"
+        return f"({text})" if text[0] == "-" else text
+
     def special(self, x: Expr, args: Sequence[str]) -> str | None:
+        if x.kind == "join":
+            return f"bitcast<{_TYPES[x.dtype]}>(u64({bare(args[0])}) | (u64({bare(args[1])}) << 32u))"
+        if x.kind == "cast" and (x.args[0].dtype, x.dtype) in ((INT32, UINT64), (UINT32, INT64)):
+            return f"{_TYPES[x.dtype]}({x.args[0].dtype.kind}64({bare(args[0])}))"  # naga extends as for the new sign
+        if x.kind in ("low", "high"):
+            return f"u32(bitcast<u64>({bare(args[0])}){' >> 32u' * (x.kind == 'high')})"
         if x.kind == "select":
             return f"select({arguments(x.dtype, [args[2], args[1]])}, {bare(args[0])})"
         if x.kind == "bitcast":
@@ -115,33 +160,67 @@ class WGSL(Writer):
             return f"({args[0]} {'&' if x.kind == 'and' else '|'} {args[1]})"  # && would be a branch
         return None
 
-    def shared(self, stem: str, dtype: DType, length: int, width: int = 1) -> str:
+    def shared(self, stem: str, dtype: DType, length: int, width: int = 1, atomic: bool = False) -> str:
         """Declare an array in workgroup memory."""
-        name = self.name(stem)
-        self._shared.append(f"var<workgroup> {name}: array<{self.type_name(dtype, width)}, {length}>;")
+        name, item = self.name(stem), self.type_name(dtype, width)
+        self._shared.append(f"var<workgroup> {name}: array<{f'atomic<{item}>' if atomic else item}, {length}>;")
         return name
+
+    def array(self, name: str, place: int, item: str, is_written: bool = False) -> None:
+        """Bind the result, at place 0, or a scratch buffer after it, as an array of `item`."""
+        self._bindings.append(_Binding(len(self.kernel.inputs) + place, name, item, is_written))
+
+    def named(self, stem: str, like: Sequence[Expr], texts: Sequence[str] = (), mutable: bool = False) -> Index:
+        """New variables that hold `texts`, or else the values of `like`."""
+        pairs = zip(like, texts or self.values(like), strict=True)
+        return tuple(
+            self.bind(fresh(variable(stem, x.dtype)), self.declare(stem, x.dtype, text, mutable=mutable))
+            for x, text in pairs
+        )
+
+    def assign(self, variables: Sequence[Expr], values: Sequence[Expr]) -> None:
+        """Change mutable variables. What was computed from them is stale, so do it last in a block."""
+        for name, text in zip(self.values(variables), self.values(self.named("next", values)), strict=True):
+            self.line(f"{name} = {text};")
 
     def barrier(self) -> None:
         self.line("workgroupBarrier();")
 
     @contextmanager
-    def main(self, groups: int, threads: int) -> Iterator[tuple[Expr, Expr]]:
-        """The entry point, with the workgroup's number and the thread's within it."""
-        self._groups = groups
+    def main(self, groups: int, threads: int, shuffles: bool = False) -> Iterator[tuple[Expr, Expr]]:
+        """The entry point, with the workgroup's number and the thread's within it.
+
+        With `shuffles`, each run of `reach` threads is a subgroup. That is 1 unless all the subgroups are full.
+        """
+        self._groups, self.shuffles = groups, shuffles
         self.line(f"@compute @workgroup_size({threads})")
         self.line("fn main(@builtin(workgroup_id) place: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>,")
+        if shuffles:
+            self.line("        @builtin(num_subgroups) subgroups: u32, @builtin(subgroup_id) subgroup: u32,")
+            self.line("        @builtin(subgroup_size) width: u32, @builtin(subgroup_invocation_id) lane: u32,")
         with self.block("        @builtin(local_invocation_index) local: u32)"):
             self.line("let group = u.first_group + i32(place.y * grid.x + place.x);")
-            self.line("let thread = i32(local);")
+            if shuffles:
+                self.line(f"let reach = select(1, i32(width), subgroups * width == {threads}u);")
+            self.line(
+                f"let thread = i32({'select(local, subgroup * width + lane, reach > 1)' if shuffles else 'local'});"
+            )
             self.line("if (group >= u.end_group) { return; }")
             yield (
                 self.bind(counter("group", groups), "group"),
                 self.bind(counter("thread", threads), "thread"),
             )
 
-    def store(self, quad: Expr, values: Sequence[Expr], *conditions: str) -> None:
+    def store(self, quad: Expr, values: Sequence[Expr], *conditions: str, output: int = 0) -> None:
+        if is_wide(values[0].dtype):
+            halves = [word for value in values for word in words(value)]
+            self.prepare(halves)  # every load comes before the first store, since they may be of one buffer
+            for half in (0, 1):
+                self.store(quad * 2 + half, halves[4 * half : 4 * half + 4], *conditions, output=output)
+            return
         at, *texts = self.values([quad, *values])
-        call = f"store({bare(at)}, {self.vector(values[0].dtype, texts)});"
+        self._stores = True
+        call = f"store{output or ''}({bare(at)}, {self.vector(values[0].dtype, texts)});"
         self.line(f"if ({' && '.join(conditions)}) {{ {call} }}" if conditions else call)
 
     def below(self, x: Expr, bound: int) -> list[str]:
@@ -149,61 +228,70 @@ class WGSL(Writer):
         return [] if x.hi < bound else [f"{self.values([x])[0]} < {self.size(bound)}"]
 
     def finish(self, schedule: str, layout: Layout) -> Generated:
+        """It binds just what it uses."""
         kernel = self.kernel
-        functions = [self._output(layout)]
-        reads: list[int] = []
-        for number, operand in enumerate(kernel.inputs):
-            functions += self._input(number, operand)
-            reads += [number] * self.capabilities.windows(operand.dtype, operand.layout.quads)
+        outputs = enumerate(kernel.outputs if self._stores else ())
+        functions = [self._output(number, *dtypes.as_stored(dtype, layout.quads)) for number, (dtype, _) in outputs]
+        for number in sorted(self.fetched | self.picked):
+            functions += self._input(number, kernel.inputs[number])
+        self._bindings.sort(key=lambda binding: not binding.is_written)
+        reads, writes = (tuple(x.buffer for x in self._bindings if x.is_written == side) for side in (False, True))
         if len(self._bindings) > self.capabilities.bindings:
             raise LimitError(
                 f"with its inputs it needs more than this webgpu device's {self.capabilities.bindings} bindings"
             )
-        writes = (len(kernel.inputs),) * (len(self._bindings) - len(reads))
-        launches, long = [], is_long(kernel, LAUNCH_WORK)
-        for first, end in pieces(kernel, self._groups, LAUNCH_WORK):
+        launches = []
+        for first, end, share in pieces(kernel, self._groups, LAUNCH_WORK):
             fields = (*self.uniforms.fields, Field("first_group", INT32, first), Field("end_group", INT32, end))
             rows = ceil_div(end - first, self.capabilities.grid_side)
             grid = (ceil_div(end - first, rows), rows)
             source = self._source(fields, functions)
-            launches.append(Launch(kernel.ops, schedule, source, grid, tuple(reads), writes, fields, is_long=long))
+            launches.append(Launch(kernel.ops, schedule, source, grid, reads, writes, fields, share=share))
         return Generated(layout, tuple(launches))
 
     def _source(self, fields: Sequence[Field], functions: Sequence[str]) -> str:
-        lines = [self.heading, "struct Uniforms {", *(f"  {f.name}: {_TYPES[f.dtype]}," for f in fields), "}"]
-        lines += ["@group(0) @binding(0) var<uniform> u: Uniforms;", *self._bindings, *self._shared, *functions]
-        return "\n".join([*lines, *(_HELPERS[name] for name in sorted(self.helpers)), "", *self.lines, ""])
+        lines = [self.heading, *(["enable f16;"] if any("<f16>" in line for line in self._shared) else [])]
+        lines += ["struct Uniforms {", *(f"  {f.name}: {_TYPES[f.dtype]}," for f in fields), "}"]
+        lines.append("@group(0) @binding(0) var<uniform> u: Uniforms;")
+        for number, (_, name, item, is_written) in enumerate(self._bindings, 1):
+            access = "read_write" if is_written else "read"
+            lines.append(f"@group(0) @binding({number}) var<storage, {access}> {name}: array<{item}>;")
+        lines += [*self._shared, *functions]
+        lines += [*(_HELPERS[name] for name in sorted(self.helpers)), *self.routines.values()]
+        return "\n".join([*lines, "", *self.lines, ""])
 
-    def _bind_windows(self, name: str, access: str, item: str, item_bytes: int, windows: int, use: str) -> str:
-        """Declare a buffer, and return the statements that do `use` to its item `at`, wherever that is."""
+    def _bind_windows(self, buffer: int | None, name: str, item: str, item_bytes: int, windows: int, use: str) -> str:
+        """Bind `buffer`, if there is one, and return the statements that do `use` to the item `at` of `name`."""
         length = self.capabilities.binding_bytes // item_bytes
         statements: list[str] = []
         for window in range(windows):
             own = f"{name}_{window}" if window else name
-            self._bindings.append(
-                f"@group(0) @binding({len(self._bindings) + 1}) var<storage, {access}> {own}: array<{item}>;"
-            )
+            if buffer is not None:
+                self._bindings.append(_Binding(buffer, own, item, buffer >= len(self.kernel.inputs)))
             statement = use.format(f"{own}[at - {window * length}]" if window else f"{own}[at]")
             statements.insert(0, f"if (at >= {window * length}) {{ {statement} }} else" if window else statement)
         return " ".join(statements[:-1]) + (f" {{ {statements[-1]} }}" if windows > 1 else statements[-1])
 
-    def _output(self, layout: Layout) -> str:
-        dtype = self.kernel.dtype
+    def _output(self, number: int, dtype: DType, quads: int) -> str:
         *steps, packed = _pack(dtype)
-        windows = self.capabilities.windows(dtype, layout.quads)
-        item, use = _stored_quad(dtype), f"{{}} = {packed};"
-        store = self._bind_windows("result", "read_write", item, 4 * dtype.itemsize, windows, use)
-        return f"fn store(at: i32, v: {self.type_name(dtypes.register(dtype), 4)}) {{ {' '.join([*steps, store])} }}"
+        windows = self.capabilities.windows(dtype, quads)
+        item, use, quad = _stored_quad(dtype), f"{{}} = {packed};", self.type_name(dtypes.register(dtype), 4)
+        buffer = len(self.kernel.inputs) + number
+        store = self._bind_windows(buffer, f"result{number or ''}", item, 4 * dtype.itemsize, windows, use)
+        return f"fn store{number or ''}(at: i32, v: {quad}) {{ {' '.join([*steps, store])} }}"
 
     def _input(self, number: int, operand: Operand) -> list[str]:
-        dtype, name, held = operand.dtype, f"input{number}", _TYPES[dtypes.register(operand.dtype)]
-        windows = self.capabilities.windows(dtype, operand.layout.quads)
+        dtype, quads = dtypes.as_stored(operand.dtype, operand.layout.quads)
+        name, held, windows = f"input{number}", _TYPES[dtypes.register(dtype)], self.capabilities.windows(dtype, quads)
         pick, fetch = f"fn pick{number}(at: i32) -> {held}", f"fn fetch{number}(at: i32) -> vec4<{held}>"
-        if dtype.itemsize == 4 and number not in self.fetched:
-            return [f"{pick} {{ {self._bind_windows(name, 'read', held, 4, windows, 'return {};')} }}"]
+        buffer: int | None = number
+        if (output := dict(self.kernel.aliases).get(number)) is not None:
+            name, buffer = f"result{output or ''}", None
+        elif dtype.itemsize == 4 and number not in self.fetched:
+            return [f"{pick} {{ {self._bind_windows(buffer, name, held, 4, windows, 'return {};')} }}"]
         use = "return {};" if dtype.itemsize == 4 else f"let q = {{}}; return {_unpack(dtype)};"
         lines = [
-            f"{fetch} {{ {self._bind_windows(name, 'read', _stored_quad(dtype), 4 * dtype.itemsize, windows, use)} }}"
+            f"{fetch} {{ {self._bind_windows(buffer, name, _stored_quad(dtype), 4 * dtype.itemsize, windows, use)} }}"
         ]
         if number in self.picked:
             quad = f"{name}[at >> 2u]" if dtype.itemsize == 4 and windows == 1 else f"fetch{number}(at >> 2u)"

@@ -6,7 +6,7 @@ from functools import partial
 
 import twinshade as ts
 
-from . import bench, cases, doctor, export, models
+from . import bench, cases, chat, doctor, export, models
 from .terminal import literal_console
 
 
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"twinshade {ts.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    commands.add_parser("doctor", help="list devices and limits, and check each").set_defaults(handler=doctor.doctor)
+    doctor.add_command(commands)
     parity = commands.add_parser(
         "parity",
         help="compare the backends on the op cases, or on a model",
@@ -37,8 +37,9 @@ def _parser() -> argparse.ArgumentParser:
     models.add_input_options(parity)
     parity.set_defaults(handler=partial(_parity, parity))
     models.add_commands(commands)
+    chat.add_command(commands)
     export.add_command(commands)
-    bench.add_command(commands)
+    bench.add_commands(commands)
     return parser
 
 

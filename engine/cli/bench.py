@@ -1,4 +1,4 @@
-"""`twinshade bench MODEL`: how long a model takes here, and where the time goes."""
+"""`twinshade bench MODEL` and `twinshade tune MODEL`: how long a model takes here, and making that shorter."""
 
 import argparse
 import statistics
@@ -8,18 +8,32 @@ from typing import Any
 from rich.console import Console
 
 import twinshade as ts
+from twinshade.runtime.cache_folder import folder
 
 from .feeds import add_input_options, load_model, make_feed
 
 _ENOUGH_SECONDS = 3
 
 
-def add_command(commands: Any) -> None:
-    parser = commands.add_parser("bench", help="time a model from NumPy in to NumPy out, and each of its launches")
-    parser.add_argument("model", metavar="MODEL", help="a model's file, folder or hf:// address")
-    parser.add_argument("--trace", metavar="FILE.json", help="also save a Chrome trace of one run")
-    add_input_options(parser)
-    parser.set_defaults(handler=bench)
+def add_commands(commands: Any) -> None:
+    timing = commands.add_parser("bench", help="time a model from NumPy in to NumPy out, and each of its launches")
+    tuning = commands.add_parser("tune", help="find and remember the quickest schedules for a model on this device")
+    for parser, handler in ((timing, bench), (tuning, tune)):
+        parser.add_argument("model", metavar="MODEL", help="a model's file, folder or hf:// address")
+        add_input_options(parser)
+        parser.set_defaults(handler=handler)
+    timing.add_argument("--trace", metavar="FILE.json", help="also save a Chrome trace of one run")
+    tuning.add_argument("--seconds", type=float, default=60, help="after which no trial starts (default: 60)")
+
+
+def tune(arguments: argparse.Namespace) -> int:
+    if folder() is None:
+        raise ts.ArgumentError(
+            "tune: TWINSHADE_CACHE is off, so nothing could be remembered; unset it or name a folder"
+        )
+    model = load_model(arguments)
+    print(ts.tune(model.run, make_feed(model, arguments), seconds=arguments.seconds), ts.current_device(), sep="\n")
+    return 0
 
 
 def bench(arguments: argparse.Namespace) -> int:

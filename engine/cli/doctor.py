@@ -1,9 +1,13 @@
 """`twinshade doctor`: what this machine has, whether it computes rightly, and how to get what is missing."""
 
 import argparse
+import json
+import os
 import platform
 import warnings
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +17,7 @@ from twinshade.runtime.choice import list_devices
 from twinshade.shared.contract.device import DeviceInfo
 from twinshade.testing.compare import compare
 
+from . import report
 from .terminal import literal_console
 
 
@@ -45,23 +50,43 @@ def self_check(info: DeviceInfo) -> str:
     return "; ".join(f"{name}: {difference}" for name, difference in differences.items() if not difference.ok)
 
 
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("doctor", help="list devices and limits, and check each")
+    parser.add_argument(
+        "--report",
+        nargs="?",
+        const="twinshade-report.json",
+        type=Path,
+        metavar="FILE.json",
+        help="also run every form and schedule, and write a file for a bug report",
+    )
+    parser.set_defaults(handler=doctor)
+
+
 def doctor(arguments: argparse.Namespace) -> int:
     say = literal_console().print
     say(versions())
-    healthy, has_gpu = True, False
+    healthy, has_gpu, devices, missing = True, False, [], {}
+    if arguments.report:
+        arguments.report.touch()  # a wrong path fails before the long part
     for backend in backends.NAMES:
         say(f"\n{backend}", style="bold")
         try:
             found = list_devices(backend)
         except ts.BackendError as error:
             say(f"  missing: {error}", style="red")
-            healthy = False
+            healthy, missing[backend] = False, str(error)
             continue
         for info in found:
             say(f"  {info}, {info.driver}")
             for name, limit in info.limits.items():
                 say(f"    {name}: {limit:,}", style="dim")
+            for note in info.notes:
+                say(f"    note: {note}", style="yellow")
             problem = self_check(info)
+            if arguments.report:
+                devices.append(report.describe(info))
+                problem = "; ".join(filter(None, [problem, *report.problems(devices[-1])]))
             say(f"    self-check: {f'FAILED, {problem}' if problem else 'ok'}", style="red" if problem else "green")
             healthy, has_gpu = healthy and not problem, has_gpu or info.hardware
     with warnings.catch_warnings(action="ignore", category=ts.SoftwareDeviceWarning):
@@ -72,4 +97,9 @@ def doctor(arguments: argparse.Namespace) -> int:
             "also pass the device in (for NVIDIA, set NVIDIA_DRIVER_CAPABILITIES=all).",
             style="yellow",
         )
+    if arguments.report:
+        whole = {"format": report.FORMAT, "versions": versions(), "missing": missing, "devices": devices}
+        home = json.dumps(os.path.join(Path.home(), ""))[1:-1]  # a loader's error may name a library there
+        arguments.report.write_text(json.dumps(whole, indent=1).replace(home, "~/"), encoding="utf-8")
+        say(f"Wrote {arguments.report}")
     return 0 if healthy else 1

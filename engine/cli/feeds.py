@@ -1,6 +1,7 @@
 """A model and its inputs, from the command line: arrays, pictures, or random values."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from rich.console import Console
 import twinshade as ts
 from twinshade.importers.inputs import PIXEL_RANGES, read_input
 from twinshade.importers.limits import check_shape
+from twinshade.importers.model import PRECISIONS
 from twinshade.shared.dtypes import HostArray
 
 _FREE_SIZE = 32  # of a free axis other than the first
@@ -28,7 +30,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         default="unit",
         help="for float inputs: 0 to 1, -1 to 1, 0 to 255, or ImageNet's",
     )
-    add("--precision", choices=("float32", "float16"), default="float32", help="in which to store values")
+    add("--precision", choices=PRECISIONS, default="float32", help="as for ts.load")
 
 
 def load_model(arguments: argparse.Namespace) -> ts.Model:
@@ -36,8 +38,8 @@ def load_model(arguments: argparse.Namespace) -> ts.Model:
         return ts.load(arguments.model, precision=arguments.precision)
 
 
-def make_feed(model: ts.Model, arguments: argparse.Namespace) -> dict[str, HostArray]:
-    """A value for each of the model's inputs, in their order."""
+def make_feed(model: ts.Model, arguments: argparse.Namespace, zeros: Iterable[str] = ()) -> dict[str, HostArray]:
+    """A value for each of the model's inputs, in their order. Those in or under `zeros` are never random."""
     inputs = _shaped(model, arguments.shape)
     feed: dict[str, HostArray] = {}
     for text in [*getattr(arguments, "files", ()), *arguments.input]:
@@ -46,7 +48,10 @@ def make_feed(model: ts.Model, arguments: argparse.Namespace) -> dict[str, HostA
         content = read_input(Path(file), inputs[name], arguments.pixels)
         feed |= {_named(inputs, key): x for key, x in content.items()} if isinstance(content, dict) else {name: content}
     rng = np.random.default_rng(abs(getattr(arguments, "seed", 0)))
-    return {name: feed[name] if name in feed else _random(info, rng) for name, info in inputs.items()}
+    made = {name: _random(info, rng) for name, info in inputs.items() if name not in feed}
+    starts = tuple(f"{name}." for name in zeros)
+    feed |= {name: np.zeros_like(x) if f"{name}.".startswith(starts) else x for name, x in made.items()}
+    return {name: feed[name] for name in inputs}
 
 
 def _named(inputs: dict[str, ts.TensorInfo], key: str) -> str:

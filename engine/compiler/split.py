@@ -1,18 +1,18 @@
-"""Fits reductions to a target: which are matrix products, and which need several passes."""
+"""Fits reductions to a target: which are matrix products, which need several passes, and a short one as a map."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from math import prod
 
 from twinshade.shared.contract.kernel import find_groups
 from twinshade.shared.contract.plan import Reduction, Target
 from twinshade.shared.definitions.forms import Contraction, Form, Input, Reduce, Slot
 from twinshade.shared.definitions.op import Definition, trace
-from twinshade.shared.dtypes import BOOL, INT32
+from twinshade.shared.dtypes import BOOL
 from twinshade.shared.expressions import rewrite
-from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions.expr import Expr, Index, const
 from twinshade.shared.expressions.loops import MAX_TRIPS
-from twinshade.shared.expressions.simplify import bitcast, select
+from twinshade.shared.expressions.simplify import bitcast, carrier, select
 from twinshade.shared.shapes import ceil_div, round_up
 
 from .values import Value
@@ -22,8 +22,8 @@ def split_reductions(values: list[Value], target: Target) -> list[Value]:
     """The values in order, with the partial passes that long reductions need before each."""
     ordered = []
     for value in values:
-        while value.definition is not None and value.definition.fold is not None:
-            whole = value.definition = _oriented(value.definition)
+        while value.definition is not None and value.definition.fold is not None and not value.definition.composite:
+            whole = value.definition = _oriented(value.definition, target.tiles_wide)
             most = target.chunk(Reduction(whole.size, whole.extent, bool(whole.factors), whole.is_contiguous))
             most = min(most, max(MAX_TRIPS // whole.trips, 2)) if whole.trips else most
             if whole.extent <= most:
@@ -36,14 +36,24 @@ def split_reductions(values: list[Value], target: Target) -> list[Value]:
 
 
 @lru_cache(maxsize=1024)
-def _oriented(definition: Definition) -> Definition:
+def written_out(definition: Definition) -> Definition:
+    """A reduction as a map that merges its terms one after another."""
+    fold, axis = definition.fold, definition.axis
+    assert fold is not None and axis is not None
+    totals = reduce(fold.merge, rewrite.spread(fold.terms, [{axis: const(k)} for k in range(definition.extent)]))
+    value = rewrite.substitute(definition.value, dict(zip(fold.totals, totals, strict=True)))
+    return replace(definition, value=value, axis=None, fold=None, factors=())
+
+
+@lru_cache(maxsize=1024)
+def _oriented(definition: Definition, tiles_wide: bool) -> Definition:
     """A contraction with its trailing axes on the right factor, or a plain reduction if nothing is reused."""
     if not definition.factors:
         return definition
     for factors in (definition.factors, definition.factors[::-1]):
         groups = find_groups(definition.index, *factors)
         batch, m, n = (prod(definition.spec.shape[axis] for axis in axes) for axes in groups)
-        if m > 1 and n > (1 if batch == 1 else 3) and not definition.trips:
+        if m > 1 and n > (1 if batch == 1 else 3) and not definition.trips and (tiles_wide or not definition.is_wide):
             return definition if factors is definition.factors else replace(definition, factors=factors)
     return replace(definition, factors=())
 
@@ -56,7 +66,8 @@ def _split(whole: Definition, most: int, slot: int) -> tuple[Definition, Definit
     """
     fold, axis, (shape, dtype) = whole.fold, whole.axis, whole.spec
     assert fold is not None and axis is not None
-    length = min(round_up(ceil_div(whole.extent, ceil_div(whole.extent, most)), 16), most)
+    unit = 16 if whole.extent % 32 else 32  # so that a piece holds whole blocks of a packed factor
+    length = min(round_up(ceil_div(whole.extent, ceil_div(whole.extent, most)), unit), most)
     pieces, count = ceil_div(whole.extent, length), len(fold.terms)
     several = count > 1 or fold.terms[0].dtype is BOOL
 
@@ -66,7 +77,7 @@ def _split(whole: Definition, most: int, slot: int) -> tuple[Definition, Definit
         return tuple(select(place < whole.extent, x, other) for x, other in zip(found, fallbacks, strict=True))
 
     partial_shape = (pieces, *shape, count) if several else (pieces, *shape)
-    stored = Input(Slot(slot, INT32 if several else fold.terms[0].dtype), partial_shape)
+    stored = Input(Slot(slot, carrier(fold.terms) if several else fold.terms[0].dtype), partial_shape)
     first: Form
     if whole.factors:
         zeros = fold.starts * 2
@@ -81,7 +92,7 @@ def _split(whole: Definition, most: int, slot: int) -> tuple[Definition, Definit
         def side_by_side(totals: Index) -> Expr:
             bits = bitcast(totals[0], stored.dtype)
             for number, total in enumerate(totals[1:], 1):
-                bits = select(which[0] == number, bitcast(total, INT32), bits)
+                bits = select(which[0] == number, bitcast(total, stored.dtype), bits)
             return bits
 
         first = Reduce(partial_shape, stored.dtype, (length,), term, fold.starts, fold.merge, side_by_side)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
+import sys
+import weakref
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import prod
@@ -10,16 +14,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from twinshade.core import context
-from twinshade.core.evaluation import evaluate, read
+from twinshade.core import context, trees
+from twinshade.core.evaluation import SMALL, evaluate, read
 from twinshade.core.graph import Node, data_node
 from twinshade.core.host import to_host
+from twinshade.core.lost_writes import Notes
 from twinshade.runtime.choice import Choice, choose, current_choice
 from twinshade.runtime.placement import Device, placed
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import COMPLEX64, DType, HostArray
-from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
+from twinshade.shared.dtypes import DType, HostArray
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from twinshade.shared.shapes import Shape, option
+from twinshade.shared.sizes import Size, is_size
 
 __all__ = ["Array", "array", "asarray", "compute"]
 
@@ -31,7 +37,8 @@ _DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
 # A loop that is cut at its assignments repeats a few plans; cut anywhere, it makes one for each op in its body.
 # On lavapipe, 300 Euler steps took 3.8 s without this, 1.0 s with a depth of 64, and 0.6 s with 24.
 _MAX_ASSIGNED_DEPTH = 24
-_SMALL = 2**20  # elements; a larger array may be a broadcast that fusion would never store
+
+births = itertools.count(1)
 
 
 def _forward(name: str) -> Callable[..., Array]:
@@ -40,7 +47,7 @@ def _forward(name: str) -> Callable[..., Array]:
     def method(self: Array, *args: Any, out: None = None, **options: Any) -> Array:
         if out is not None:
             raise ArgumentError(f"{name}: out is not supported; assign the result instead")
-        return getattr(twinshade, name)(self, *args, **options)
+        return getattr(functions, name)(self, *args, **options)
 
     method.__name__, method.__doc__ = name, f"As `twinshade.{name}`."
     return method
@@ -50,7 +57,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike]
     def method(self: Array, other: ArrayLike) -> Array:
         if type(other) not in _COMMON_OPERANDS and not _is_array_like(other):
             return NotImplemented
-        function = getattr(twinshade, name)
+        function = getattr(functions, name)
         result = function(other, self) if reflected else function(self, other)
         if self._node.weak and _is_weak(other) and type(result) is Array and result.dtype is self.dtype:
             result._node.weak = True  # traced Python floats make a Python float, as they do untraced
@@ -60,16 +67,18 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike]
 
 
 def _is_weak(value: Any) -> bool:
-    return value._node.weak if type(value) is Array else type(value) in (int, float)
+    return value._node.weak if type(value) is Array else type(value) in (int, float, Size)
 
 
 def _is_array_like(value: Any) -> bool:
+    if isinstance(value, trees.Holder):  # its own operators keep its width
+        return False
     return isinstance(value, Number | list | tuple | range) or hasattr(value, "__array__")
 
 
 def _in_place(name: str) -> Callable[[Array, ArrayLike], Array]:
     def method(self: Array, other: ArrayLike) -> Array:
-        result = getattr(twinshade, name)(self, other)
+        result = getattr(functions, name)(self, other)
         if result.shape != self.shape:
             raise ShapeError(f"{name}: a result of shape {result.shape} cannot replace {self.shape}; assign it instead")
         if result.dtype is not self.dtype:
@@ -89,26 +98,54 @@ def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
 class Array:
     """A lazy array. Make one with `asarray`, and read it with `np.asarray`."""
 
-    __slots__ = ("__weakref__", "_imag", "_node")
+    __slots__ = ("__weakref__", "_born", "_imag", "_node", "_notes")
     __array_priority__ = 100  # so that NumPy's operators defer to ours
 
-    def __init__(self, node: Node, imag: Node | None = None) -> None:
+    def __init__(self, node: Node | None = None, imag: Node | None = None, *_: Any, **__: Any) -> None:
         """A complex array has a second node for its imaginary plane."""
-        self._node, self._imag = node, imag
+        if type(node) is not Node:
+            raise DTypeError("ndarray: the class is only for isinstance; use empty(shape, dtype) or asarray(data)")
+        self._node, self._imag, self._born = node, imag, next(births)
+        self._notes: Notes | None = None
         node.handles += 1
 
     def __del__(self) -> None:
-        self._node.handles -= 1
+        try:
+            self._node.handles -= 1
+        except AttributeError:  # __init__ refused its arguments
+            return
+        if self._notes is not None:
+            self._notes.dropped(self._node)
 
     def _assign(self, other: Array) -> None:
-        other._node.handles += 1
-        self._node.handles -= 1
-        self._node, self._imag = other._node, other._imag
+        if self._born < context.current().sealed:
+            raise TraceError(
+                f"an array of shape {self.shape} is assigned to inside a loop, a branch or vmap, but was made outside. "
+                "The function is traced once, however often it runs, so pass the array in and return the new value"
+            )
+        other._read()
+        self._rebind(other._node, other._imag)
         if self._node.depth > _MAX_ASSIGNED_DEPTH:
             compute_early(self)
+        if self._notes is not None:
+            self._notes.assigned(self._node)
+
+    def _rebind(self, node: Node, imag: Node | None = None) -> None:
+        node.handles += 1
+        self._node.handles -= 1
+        self._node, self._imag = node, imag
+
+    def _read(self) -> None:
+        """Note a use of the value other than by an op."""
+        if self._notes is not None:
+            self._notes.unread = None
+        if (used := context.current().used) is not None:
+            used[id(self)] = self
 
     @property
     def _planes(self) -> tuple[Node, ...]:
+        if self._notes is not None:
+            self._notes.unread = None
         return (self._node,) if self._imag is None else (self._node, self._imag)
 
     @property
@@ -117,7 +154,7 @@ class Array:
 
     @property
     def dtype(self) -> DType:
-        return self._node.spec.dtype if self._imag is None else COMPLEX64
+        return self._node.spec.dtype if self._imag is None else dtypes.complex_of(self._node.spec.dtype)
 
     @property
     def ndim(self) -> int:
@@ -145,12 +182,12 @@ class Array:
         if stream is not None:
             raise ArgumentError(f"to_device: there are no streams, so {stream!r} means nothing; leave it out")
         with placed(device):
-            return self.copy() if self._node.choice is current_choice() else twinshade.full_like(self, self)
+            return self.copy() if self._node.choice is current_choice() else functions.full_like(self, self)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         if api_version is not None:
             option("__array_namespace__", "api_version", api_version, API_VERSIONS)
-        return twinshade
+        return sys.modules["twinshade"]
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
@@ -166,15 +203,17 @@ class Array:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ArgumentError("asarray: reading an array from its device always copies; leave out copy=False")
-        twinshade.transforms.backward.check_readable(self)
+        for tape in context.current().tapes:
+            tape.check_readable(self)
         return self._values() if dtype is None else self._values().astype(dtype, copy=False)
 
     def _values(self) -> HostArray:
         """The elements, for uses that no gradient could pass through anyway, such as printing and branching."""
+        self._read()
         if self._imag is None:
-            return read(self._node)
+            return read(self._node).view(self.dtype.type)  # a wide dtype's own object stays within the engine
         evaluate(self._planes)
-        values = np.empty(self.shape, COMPLEX64)
+        values = np.empty(self.shape, self.dtype.type)
         values.real, values.imag = read(self._node), read(self._imag)
         return values
 
@@ -213,7 +252,7 @@ class Array:
 
     def __repr__(self) -> str:
         if any(node.abstract for node in self._planes):
-            return f"Array(traced, shape={self.shape}, dtype={self.dtype})"
+            return f"Array({'donated' if self._node.gone else 'traced'}, shape={self.shape}, dtype={self.dtype})"
         text = np.array2string(self._values(), separator=", ", prefix="Array(")
         shape = f", shape={self.shape}" if "..." in text or (self.ndim > 1 and not self.size) else ""
         return f"Array({text}{shape}, dtype={self.dtype})"
@@ -225,10 +264,11 @@ class Array:
         return format(self._values(), spec) if spec else str(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return asarray, (self.__array__(),)
+        return as_exact if dtypes.is_wide(self.dtype) else asarray, (self.__array__(),)
 
     def copy(self) -> Array:
         """An array that assignments to this one do not change. It costs nothing."""
+        self._read()
         return Array(self._node, self._imag)
 
     __copy__ = copy
@@ -239,19 +279,19 @@ class Array:
     def __len__(self) -> int:
         if not self.ndim:
             raise DTypeError("len: an array of shape () has no axis to count or iterate over; use item()")
-        return self.shape[0]
+        return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: ArrayLike) -> bool:
-        return bool(twinshade.any(self == value))
+        return bool(functions.any(self == value))
 
     def __getitem__(self, key: Any) -> Array:
-        return twinshade.functions.indexing.getitem(self, key)
+        return functions.indexing.getitem(self, key)
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        self._assign(twinshade.functions.indexing.setitem(self, key, value))
+        self._assign(functions.indexing.setitem(self, key, value))
 
     @property
     def T(self) -> Array:
@@ -261,40 +301,40 @@ class Array:
     @property
     def mT(self) -> Array:
         """The array with its last two axes swapped."""
-        return twinshade.matrix_transpose(self)
+        return functions.matrix_transpose(self)
 
     @property
     def real(self) -> Array:
-        return twinshade.real(self)
+        return functions.real(self)
 
     @property
     def imag(self) -> Array:
-        return twinshade.imag(self)
+        return functions.imag(self)
 
     def reshape(self, *shape: Any) -> Array:
         """As `twinshade.reshape`. The sizes may be given one by one."""
-        return twinshade.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return functions.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Array:
         """As `twinshade.permute_dims`. The axes may be given one by one, and are reversed if left out."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return twinshade.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
+        return functions.permute_dims(self, tuple(range(self.ndim))[::-1] if order is None else order)
 
     def flatten(self) -> Array:
         """The elements along one axis."""
-        return self.reshape(self.size)
+        return self.reshape(self.size).copy()
 
     def view(self, dtype: Any) -> Array:
         """The same bits as another dtype of the same size. Unlike NumPy's, it is a copy."""
-        return twinshade.functions.promotion.reinterpret(self, dtypes.canonical(dtype, "view"))
+        return functions.promotion.reinterpret(self, dtypes.canonical(dtype, "view"))
 
     def sort(self, axis: int = -1, **options: Any) -> None:
         """Sort in place."""
-        self._assign(twinshade.sort(self, axis=axis, **options))
+        self._assign(functions.sort(self, axis=axis, **options))
 
     def fill(self, value: ArrayLike) -> None:
         """Set every element."""
-        self._assign(twinshade.full_like(self, value))
+        self._assign(functions.full_like(self, value))
 
     all = _forward("all")
     any = _forward("any")
@@ -350,6 +390,12 @@ class Array:
 _COMMON_OPERANDS = frozenset((Array, float, int))
 
 
+def as_view(x: Array, part: Array) -> Array:
+    """`part`, a new array, noted as one that in NumPy would share its memory with `x`."""
+    part._notes = Notes((x._notes and x._notes.base) or weakref.ref(x))
+    return part
+
+
 @lru_cache(maxsize=1024, typed=True)
 def _scalar_data(value: Any, dtype: DType | None, op: str, _sign: bool) -> Node:
     return data_node(to_host(value, dtype, op))
@@ -368,18 +414,37 @@ def _holds_arrays(data: Any) -> bool:
     if not isinstance(data, list | tuple):
         return False
     kinds = set(map(type, data))
-    return Array in kinds or (not kinds.isdisjoint((list, tuple)) and any(map(_holds_arrays, data)))
+    if Array in kinds or Size in kinds or any(issubclass(kind, trees.Holder) for kind in kinds):
+        return True
+    return not kinds.isdisjoint((list, tuple)) and any(map(_holds_arrays, data))
 
 
 def as_array(data: ArrayLike, op: str, dtype: DType | None = None) -> Array:
     """An argument of the function `op` as an array. `dtype` applies to data that is not yet one."""
     if type(data) is Array:
         return data
-    if type(data) in (float, int, bool) and dtype is not COMPLEX64:
+    if type(data) in (float, int, bool) and (dtype is None or dtype.kind != "c"):
         return scalar(data, dtype, op)
+    if is_size(data):
+        return functions.creation.size_as_array(data, dtype)
+    if isinstance(data, trees.Holder):
+        held = data._held()
+        return held.astype(dtypes.narrow(held.dtype) if dtype is None or held.dtype.kind == "c" else dtype)
     if _holds_arrays(data):
-        return twinshade.stack([as_array(item, op, dtype) for item in data])
-    host = to_host(data, dtype, op)
+        return functions.stack([as_array(item, op, dtype) for item in data])
+    return _from_host(to_host(data, dtype, op))
+
+
+def as_exact(data: ArrayLike, op: str = "asarray") -> Array:
+    """As `as_array`, but data of 64 bits keeps them."""
+    if type(data) is Array or is_size(data):
+        return as_array(data, op)
+    if _holds_arrays(data):
+        return functions.stack([as_exact(item, op) for item in data])
+    return _from_host(to_host(data, op=op, exact=True))
+
+
+def _from_host(host: HostArray) -> Array:
     if host.dtype.kind == "c":
         return Array(data_node(host.real.copy()), data_node(host.imag.copy()))
     return Array(data_node(host))
@@ -427,10 +492,11 @@ def compute(*arrays: Any, wait: bool = False) -> None:
 
 
 def compute_early(x: Array) -> None:
-    """End a plan at `x`, if it is small and not being traced. Steps that repeat then share one short plan."""
-    if x.size <= _SMALL and not (context.current().tracing or any(node.abstract for node in x._planes)):
-        evaluate(x._planes)
+    """End a plan at `x`, if it is small or an update, and not traced. Steps that repeat then share one short plan."""
+    if not (context.current().tracing or any(node.abstract for node in x._planes)):
+        source = x._node.source
+        if x.size <= SMALL or (source is not None and source[0].region is not None):
+            evaluate(x._planes)
 
 
-import twinshade  # noqa: E402  (the functions that the methods forward to build on this module)
-from twinshade.core import trees  # noqa: E402
+from twinshade import functions  # noqa: E402  (the methods forward to them, and they build on this module)

@@ -1,34 +1,41 @@
-"""What surrounds a call: the chosen backend, and any traces, tapes and profiles. Local to a thread or task."""
+"""What surrounds the applying of an op: a trace, and tapes that watch. Local to a thread or task."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, MutableMapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from twinshade.core.ops import Tape
-    from twinshade.runtime.choice import Choice
-    from twinshade.runtime.profiling import Profile
+from twinshade.runtime.scopes import scoped
+from twinshade.shared.sizes import Scope
+
+
+class Tape(list[Any]):
+    """Records of ops, in the order of their calls.
+
+    Unless it `opens_jit`, a jitted function replays its plan as usual, and leaves here a function
+    that would apply its ops one by one.
+    """
+
+    opens_jit = True
+
+    def check_readable(self, x: Any) -> None:
+        """Raise if this tape would lose track of an array whose values went to the host."""
 
 
 class Context(NamedTuple):
-    choice: Choice | None = None
     tracing: bool = False  # whether a function is being traced, so that nothing should run unasked
+    used: MutableMapping[int, Any] | None = None  # in a trace, the arrays that it has used, by their ids
+    sizes: Scope | None = None  # in a trace with lengths that vary
+    sealed: int = 0  # in the body of a loop or the like, arrays made before this moment cannot be assigned to
+    follow: Callable[[Iterable[Any]], None] | None = None  # in a trace, hears of the arguments of jitted functions
+    faults: tuple[int, list[Any]] | None = None  # where traced checks are gathered, and `sealed` at that place
     tapes: tuple[Tape, ...] = ()
     label: str = ""  # the model's node whose ops are being applied, for reports
-    profiles: tuple[Profile, ...] = ()
 
 
 _current = ContextVar("twinshade", default=Context())  # noqa: B039  (it is immutable)
 current = _current.get
 
 
-@contextmanager
-def changed(**fields: Any) -> Iterator[None]:
-    token = _current.set(current()._replace(**fields))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+def changed(**fields: Any) -> AbstractContextManager[None]:
+    return scoped(_current, current()._replace(**fields))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import TYPE_CHECKING
 
+import numpy as np
+
+from twinshade.runtime.choice import Choice
+from twinshade.runtime.runtime import Buffer, Runtime
 from twinshade.shared import dtypes
 from twinshade.shared.contract import uniforms
 from twinshade.shared.definitions.op import Definition, Spec
 from twinshade.shared.dtypes import HostArray
-
-if TYPE_CHECKING:
-    from twinshade.runtime.choice import Choice
-    from twinshade.runtime.runtime import Buffer, Runtime
+from twinshade.shared.errors import DonatedError
+from twinshade.shared.sizes import capacities
 
 Source = tuple[Definition, tuple["Node", ...]]
 _serials = itertools.count()
@@ -25,7 +27,7 @@ class Node:
 
     __slots__ = (
         *("__weakref__", "abstract", "buffers", "choice", "costly", "depth", "handles", "held", "host", "largest"),
-        *("seen", "serial", "source", "spec", "users", "weak", "word"),
+        *("gone", "seen", "serial", "siblings", "source", "spec", "users", "weak", "word"),
     )
 
     def __init__(self, spec: Spec, choice: Choice | None = None) -> None:
@@ -38,6 +40,8 @@ class Node:
         self.serial = next(_serials)
         self.abstract = False  # whether it depends on an argument of a function being traced
         self.weak = False  # whether it stands for a Python float, which takes the other operand's dtype
+        self.gone = ""  # if its memory was given away, to what
+        self.siblings: Sequence[weakref.ref[Node]] = ()  # the results of the same loop
         # These guide what is worth storing, and never change a result.
         self.depth = self.handles = self.users = 0
         self.held = self.largest = 0  # elements of data that it alone keeps alive, and of the largest such array
@@ -45,7 +49,20 @@ class Node:
 
     @property
     def size(self) -> int:
-        return prod(self.spec.shape)
+        """Its elements, or the most that it may have."""
+        return prod(capacities(self.spec.shape) if self.abstract else self.spec.shape)
+
+    @property
+    def room(self) -> Spec:
+        """Its spec, with capacities for the sizes that vary."""
+        return Spec(capacities(self.spec.shape), self.spec.dtype) if self.abstract else self.spec
+
+    def check_kept(self) -> None:
+        if self.gone:
+            raise DonatedError(
+                f"an array of shape {self.spec.shape} was donated to {self.gone}, which has reused its memory. Use "
+                "what the function returned, or give it x.copy()"
+            )
 
     def settle(self, runtime: Runtime, buffer: Buffer) -> None:
         self.buffers.setdefault(runtime, buffer)  # another thread may already be using the first, and its layout
@@ -55,18 +72,28 @@ class Node:
 
 def data_node(host: HostArray) -> Node:
     """`host` is C-contiguous, of a supported real dtype, and never changes."""
-    node = Node(Spec(host.shape, dtypes.canonical(host.dtype)))
+    node = Node(Spec(host.shape, dtypes.exact(host.dtype)))
     node.host = host
     node.held = node.largest = host.size
-    if not host.shape:
+    if not host.shape and host.itemsize < 8:
         node.word = uniforms.word(host, dtypes.register(node.spec.dtype))
     return node
 
 
-def op_node(definition: Definition, inputs: tuple[Node, ...], choice: Choice) -> Node:
-    node = Node(definition.spec, choice)
+def placeholder(spec: Spec, is_uniform: bool = False) -> Node:
+    """What stands for an array while a function is traced. An empty one needs no stand-in."""
+    node = Node(spec)
+    node.abstract, node.word = 0 not in spec.shape, 0 if is_uniform else None
+    node.host = None if node.abstract else np.empty(*spec)
+    return node
+
+
+def op_node(definition: Definition, inputs: tuple[Node, ...], choice: Choice, spec: Spec | None = None) -> Node:
+    """`spec` is given wherever sizes may vary."""
+    node = Node(spec or definition.spec, choice)
+    node.abstract = spec is not None and definition.varies
     node.source = definition, inputs
-    node.costly = definition.fold is not None
+    node.costly = definition.is_costly
     for x in inputs:
         if not x.users:
             node.held += x.held
@@ -78,6 +105,7 @@ def op_node(definition: Definition, inputs: tuple[Node, ...], choice: Choice) ->
         if x.costly:
             node.costly = True
         if x.abstract:
+            x.check_kept()
             node.abstract = True
     return node
 

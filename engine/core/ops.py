@@ -10,12 +10,16 @@ import numpy as np
 
 from twinshade.core import context
 from twinshade.core.arrays import Array
+from twinshade.core.context import Tape
 from twinshade.core.evaluation import evaluate
 from twinshade.core.graph import Node, data_node, op_node
 from twinshade.runtime.choice import current_choice
-from twinshade.shared.contract.kernel import MAX_INPUTS
-from twinshade.shared.definitions.op import Op, define
+from twinshade.shared.definitions.forms import MAX_INPUTS
+from twinshade.shared.definitions.op import Op, define, define_in
+from twinshade.shared.dtypes import UINT32, is_wide
 from twinshade.shared.errors import DTypeError
+from twinshade.shared.ops.elementwise import from_words
+from twinshade.shared.sizes import varies
 
 MAX_DEPTH = 192  # a longer chain of pending ops is computed without being asked for
 MAX_HELD = 2**24  # and so is one that has gathered many arrays, with this many elements among them
@@ -29,15 +33,22 @@ class Record(NamedTuple):
     result: Array
     label: str
 
+    @property
+    def inputs(self) -> tuple[Array, ...]:
+        return tuple([x for x in self.arguments if type(x) is Array])
 
-class Tape(list[Any]):
-    """Records in the order of their calls.
+    @property
+    def outputs(self) -> tuple[Array, ...]:
+        return (self.result,)
 
-    Unless it `opens_jit`, a jitted function replays its plan as usual, and leaves here a function
-    that would apply its ops one by one.
-    """
 
-    opens_jit = True
+class Call(NamedTuple):
+    """One application of a `routine`: many ops, such as a loop, that a tape sees as one step. Its arrays are real."""
+
+    routine: Any
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+    label: str
 
 
 @contextmanager
@@ -58,33 +69,59 @@ def apply(op: Op, *arguments: Any) -> Array:
                 return _apply_to_planes(op, arguments)
             inputs.append(argument._node)
             key[position] = argument._node.spec
-    definition = define(op, *key)
-    state = context.current()
-    if definition.size:
-        node = op_node(definition, tuple(inputs), state.choice or current_choice())
+    state, spec = context.current(), None
+    if state.sizes is None:
+        definition = define(op, *key)
     else:
-        node = data_node(np.empty(*definition.spec))
+        definition = define_in(state.sizes, op, *key)
+        spec = definition.spec_in(state.sizes)
+    if definition.size:
+        if definition.is_wide:
+            inputs = list(map(_from_uniforms, inputs))
+        node = op_node(definition, tuple(inputs), current_choice(), spec)
+    elif spec is not None and varies(spec.shape):  # host data would need the values of its other sizes
+        node = Node(spec)
+        node.abstract = True
+    else:
+        node = data_node(np.empty(*(spec or definition.spec)))
     result = Array(node)
+    if state.used is not None:
+        state.used.update((id(a), a) for a in arguments if type(a) is Array and not a._node.abstract)
     if state.tapes:
         # Arrays can be assigned to later, so a record holds handles of its own.
         held = tuple(Array(a._node) if type(a) is Array else a for a in arguments)
         record = Record(op, held, Array(node), state.label)
         for tape in state.tapes:
             tape.append(record)
-    is_long = node.depth > MAX_DEPTH or (node.held > MAX_HELD and node.held > MAX_INPUTS * node.largest)
-    if is_long and not (state.tracing or node.abstract):
-        _shorten(node, inputs)
+    if node.depth > MAX_DEPTH or node.held > MAX_HELD:
+        bound_chain(node, inputs)
     return result
 
 
-def _shorten(node: Node, inputs: Sequence[Node]) -> None:
-    if node.size <= max(x.size for x in inputs) or node.depth > 2 * MAX_DEPTH:  # rather not at a broadcast
-        evaluate([node])
+def _from_uniforms(node: Node) -> Node:
+    """A wide scalar that the host knows travels as two words."""
+    if node.host is None or node.host.shape or not is_wide(node.spec.dtype):
+        return node
+    low, high = (data_node(np.asarray(word)) for word in node.host.reshape(1).view(UINT32))
+    return op_node(define(from_words, low.spec, high.spec, node.spec.dtype), (low, high), current_choice())
+
+
+def bound_chain(node: Node, inputs: Sequence[Node]) -> None:
+    """Compute a new node unasked, if too much is pending under it."""
+    is_long = node.depth > MAX_DEPTH or node.held > max(MAX_HELD, MAX_INPUTS * node.largest)
+    if is_long and not (context.current().tracing or node.abstract):
+        is_broadcast = node.size > max(x.size for x in inputs)
+        if not is_broadcast or node.depth > 2 * MAX_DEPTH:
+            evaluate([node])
 
 
 def _apply_to_planes(op: Op, arguments: Sequence[Any]) -> Array:
     if not op.planewise:
         raise DTypeError(f"{op.name}: complex arrays are not supported; use ts.real, ts.imag or ts.abs first")
+
+    for argument in arguments:
+        if type(argument) is Array:
+            argument._read()
 
     def plane(pick: Callable[[Array], Node]) -> Node:
         return apply(op, *(Array(pick(a)) if type(a) is Array else a for a in arguments))._node

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from twinshade.core.arrays import Array, as_array
+from twinshade.core.host import to_numpy
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError, TwinshadeError
 from twinshade.shared.shapes import Shape
 
@@ -14,7 +15,7 @@ from twinshade.shared.shapes import Shape
 def numbers(op: str, name: str, value: Any, shape: Shape = (), least: float = -inf, most: float = inf) -> Any:
     """An option that the host needs, broadcast to `shape`, as a float or lists of them. It is never NaN."""
     try:
-        given = np.asarray(value)
+        given = to_numpy(value, op)
         is_complex = given.dtype.kind == "c"  # which an unsafe cast would take, with only a warning
         found = np.broadcast_to(given.astype(np.float64, casting="safe" if is_complex else "unsafe"), shape)
     except TwinshadeError:  # such as the TraceError by which jit learns that a float must be fixed

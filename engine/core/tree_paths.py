@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from twinshade.core.trees import Holder
 from twinshade.shared.errors import ArgumentError
 
 
 def named_leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """The leaves in the order of `trees.flatten`, each with the keys and positions that lead to it."""
     if not isinstance(tree, dict | list | tuple):
-        yield path, tree
+        yield path, tree._held() if isinstance(tree, Holder) else tree
         return
     for key in _keys(tree):
         yield from named_leaves(tree[key], f"{path}.{key}" if path else str(key))
@@ -17,6 +18,9 @@ def named_leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def pair_leaves(op: str, tree: Any, other: Any, path: str = "") -> Iterator[tuple[Any, Any]]:
     """Each leaf of `tree`, with what `other` has in its place. Dicts match by key, and None matches anything."""
+    if isinstance(tree, Holder):
+        yield tree._held(), other._held() if isinstance(other, Holder) else other
+        return
     if not isinstance(tree, dict | tuple | list):
         yield tree, other
         return

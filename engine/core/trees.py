@@ -1,9 +1,32 @@
 """Nested lists, tuples and dicts, taken apart into leaves and put together again."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
-_BRANCHES = (dict, tuple, list)
+
+class Holder:
+    """An array of `twinshade.numpy`. It is a branch that holds one `Array`, so it passes whole through transforms."""
+
+    __slots__ = ()
+
+    def _held(self) -> Any:
+        raise NotImplementedError
+
+    def _watched(self) -> tuple[Any, Hashable]:
+        """The `Array` that its writes rebind, and which part of that it is."""
+        raise NotImplementedError
+
+    def _freeze(self) -> None:
+        """Refuse writes, since it is a copy of a caller's array."""
+        raise NotImplementedError
+
+    @classmethod
+    def _around(cls, leaf: Any) -> Any:
+        raise NotImplementedError
+
+
+_BRANCHES = (dict, tuple, list, Holder)
+_HELD = "held"  # in place of a dict's keys
 
 
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
@@ -18,6 +41,9 @@ def _take_apart(item: Any, leaves: list[Any]) -> Hashable:
         return None
     if isinstance(item, dict):
         return type(item), tuple(item), tuple([_take_apart(value, leaves) for value in item.values()])
+    if type(item) is not tuple and isinstance(item, Holder):
+        leaves.append(item._held())
+        return cast(Hashable, type(item)), _HELD, (None,)
     return type(item), None, tuple([_take_apart(value, leaves) for value in item])
 
 
@@ -31,10 +57,20 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     kind, keys, children = structure
     items = [_build(child, leaves) for child in children]
     if keys is not None:
-        return dict(zip(keys, items, strict=True))
+        return kind._around(*items) if keys == _HELD else dict(zip(keys, items, strict=True))
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     leaves, structure = flatten(tree)
     return unflatten(structure, map(change, leaves))
+
+
+def frozen(tree: Any) -> Any:
+    """Arguments that were just rebuilt, with their holders made read-only."""
+    if isinstance(tree, Holder):
+        tree._freeze()
+    elif isinstance(tree, dict | tuple | list):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            frozen(item)
+    return tree

@@ -6,11 +6,11 @@ The manifest records each file's digest, which is how a later export knows that 
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from twinshade.runtime.staging import remove_abandoned, staging
 from twinshade.shared.errors import ArgumentError
 
 MANIFEST = "export.json"
@@ -36,13 +36,15 @@ def write(path: Path, contents: Mapping[str, bytes | bytearray], manifest: Mappi
     contents = {**contents, MANIFEST: json.dumps({"format": _FORMAT, **manifest, "files": digests}).encode()}
     exists = path.is_dir()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=path if exists else path.parent) as scratch:
-        staged = Path(scratch, "new")
+    if exists:
+        remove_abandoned(path.parent)  # where an export was staged before the directory was there
+    with staging(path if exists else path.parent) as scratch:
+        staged = scratch / "new"
         staged.mkdir()
         for name, content in contents.items():
             (staged / name).write_bytes(content)
         if exists:
-            _swap(list(contents), staged, path, Path(scratch))
+            _swap(list(contents), staged, path, scratch)
         else:
             staged.rename(path)
 

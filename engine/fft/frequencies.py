@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.options import coefficient
 from twinshade.runtime.placement import placed
@@ -19,7 +19,7 @@ def _per_unit(name: str, cycles: Array, n: int, d: float, dtype: Any) -> Array:
     spacing = coefficient(name, "d", d)
     if isinstance(spacing, float) and spacing == 0:
         raise ArgumentError(f"{name}: the spacing d cannot be 0; give the time between two samples")
-    return ts.astype(ts.astype(cycles, dtypes.FLOAT32) / (n * spacing), wanted)
+    return xp.astype(xp.astype(cycles, dtypes.floating(wanted)) / (n * spacing), wanted)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
@@ -30,8 +30,8 @@ def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None)
     """
     n = shapes.integer("fftfreq", "n", n, least=1)
     with placed(device):
-        k = ts.arange(n)
-        return _per_unit("fftfreq", ts.where(k < (n + 1) // 2, k, k - n), n, d, dtype)
+        k = xp.arange(n)
+        return _per_unit("fftfreq", xp.where(k < (n + 1) // 2, k, k - n), n, d, dtype)
 
 
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
@@ -42,13 +42,13 @@ def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: Any = None
     """
     n = shapes.integer("rfftfreq", "n", n, least=1)
     with placed(device):
-        return _per_unit("rfftfreq", ts.arange(n // 2 + 1), n, d, dtype)
+        return _per_unit("rfftfreq", xp.arange(n // 2 + 1), n, d, dtype)
 
 
 def _roll_by_half(name: str, x: ArrayLike, axes: Axes, direction: int) -> Array:
     x = as_array(x, name)
     axes = shapes.normal_axes(name, axes, x.ndim)
-    return ts.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in axes), axis=axes) if axes else x[...]
+    return xp.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in axes), axis=axes) if axes else x[...]
 
 
 def fftshift(x: ArrayLike, /, axes: Axes = None) -> Array:

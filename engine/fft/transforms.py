@@ -1,42 +1,42 @@
-"""The transforms along one axis and along several, which all come down to `stages.transform_rows`."""
+"""The transforms along one axis and along several, which all come down to `one_axis.transform`."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast
+from twinshade.functions.statistics import widened
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import COMPLEX64, FLOAT32
+from twinshade.shared.dtypes import complex_of
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.shapes import Axes
 
-from .stages import transform_rows
+from .one_axis import transform
 
 Sizes = Sequence[int] | None
 
 _NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}  # the power of the length that divides a forward transform
 
 
-def _resized(x: Array, n: int) -> Array:
-    """The last axis cut to `n`, or padded to it with zeros."""
-    missing = n - x.shape[-1]
-    return ts.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing > 0 else x[..., :n]
+def _resized(x: Array, n: int, axis: int) -> Array:
+    """An axis cut to `n`, or padded to it with zeros."""
+    if (missing := n - x.shape[axis]) > 0:
+        return xp.pad(x, [(0, missing if other == axis else 0) for other in range(x.ndim)])
+    return x[(slice(None),) * axis + (slice(n),)] if missing else x
 
 
 def _along(x: Array, n: int, axis: int, inverse: bool, scale: float, half: str | None) -> Array:
     """One transform of length `n`. `half` names the side, if any, that leaves out the negative frequencies."""
-    x, bins = ts.moveaxis(x, axis, -1), n // 2 + 1
+    bins = n // 2 + 1
     if half == "input":
         # A frequency and its negative add up to twice the real part of either.
-        k = ts.arange(bins)
-        x = _resized(x, bins) * ts.where((k == 0) | (2 * k == n), 1.0, 2.0)
-    x = _resized(x, n)
-    y = ts.reshape(transform_rows(ts.reshape(x, (prod(x.shape[:-1]), n)), inverse, scale), x.shape)
-    return ts.moveaxis(ts.real(y) if half == "input" else y[..., :bins] if half else y, -1, axis)
+        k = xp.reshape(xp.arange(bins), (bins, *(1,) * (x.ndim - 1 - axis)))
+        x = _resized(x, bins, axis) * xp.where((k == 0) | (2 * k == n), 1.0, 2.0)
+    y = transform(_resized(x, n, axis), axis, 1 if inverse else -1, scale)
+    return xp.real(y) if half == "input" else _resized(y, bins, axis) if half else y
 
 
 def _transform(
@@ -44,11 +44,11 @@ def _transform(
 ) -> Array:
     """Transforms along several axes. `half` applies to the last of them."""
     x = as_array(x, name)
-    if half == "output" and x.dtype is COMPLEX64:
+    if half == "output" and x.dtype.kind == "c":
         raise DTypeError(
             f"{name}: the input must be real, not {x.dtype}; take ts.real of it, or use the full transform"
         )
-    x = x if x.dtype is COMPLEX64 else cast(x, FLOAT32)
+    x = widened(x)
     power = _NORMS[shapes.option(name, "norm", "backward" if norm is None else norm, _NORMS)]
     steps = _lengths(name, x, sizes, axes, half)
     if half and not steps:
@@ -59,7 +59,7 @@ def _transform(
     for number, (axis, n) in order if half == "input" else reversed(order):
         scale = n ** (power - 1 if inverse else -power)
         x = _along(x, n, axis, inverse, scale, half if number == len(steps) - 1 else None)
-    return x if half else cast(x, COMPLEX64).copy()
+    return x if half else cast(x, complex_of(x.dtype)).copy()
 
 
 def _lengths(name: str, x: Array, sizes: Any, axes: Axes, half: str | None) -> list[tuple[int, int]]:

@@ -1,12 +1,22 @@
 """NumPy's names for what the Array API calls something else, and those of its own that need no change."""
 
 from numpy import (
+    bool,
     bool_,
+    complex64,
+    complex128,
     complexfloating,
     dtype,
     errstate,
+    float16,
+    float32,
+    float64,
     floating,
     inexact,
+    int8,
+    int16,
+    int32,
+    int64,
     integer,
     intp,
     issubdtype,
@@ -14,12 +24,15 @@ from numpy import (
     printoptions,
     set_printoptions,
     signedinteger,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
     unsignedinteger,
 )
 
 from twinshade.core import arrays
 from twinshade.functions import arithmetic, bounding, complexes, inspection, logic, statistics, transcendental
-from twinshade.linalg import products
 
 __all__ = [
     "absolute",
@@ -36,17 +49,26 @@ __all__ = [
     "asanyarray",
     "ascontiguousarray",
     "bitwise_not",
+    "bool",
     "bool_",
+    "complex64",
+    "complex128",
     "complexfloating",
     "conjugate",
     "copy",
-    "cross",
     "degrees",
     "dtype",
     "errstate",
     "fabs",
+    "float16",
+    "float32",
+    "float64",
     "floating",
     "inexact",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
     "integer",
     "intp",
     "invert",
@@ -64,6 +86,10 @@ __all__ = [
     "set_printoptions",
     "signedinteger",
     "true_divide",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
     "unsignedinteger",
 ]
 
@@ -80,7 +106,6 @@ promote_types = inspection.result_type
 bitwise_not = invert = logic.bitwise_invert
 left_shift = logic.bitwise_left_shift
 right_shift = logic.bitwise_right_shift
-cross = products.cross
 amax = statistics.max
 amin = statistics.min
 arccos = transcendental.acos

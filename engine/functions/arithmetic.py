@@ -4,16 +4,17 @@ import operator
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
-from twinshade.functions import complex_maths
+from twinshade.functions import bounding, complex_maths, logic
 from twinshade.functions.pointwise import ANY, NUMBERS, Function, elementwise
 from twinshade.functions.promotion import cast, promote
-from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, INT8
+from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT64, INT8
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.expressions import maths, scalar
+from twinshade.shared.expressions.simplify import select
 from twinshade.shared.ops import elementwise as ops
 
 __all__ = [
@@ -142,7 +143,7 @@ _fmod = elementwise(
     "fmod",
     scalar.truncated_remainder,
     lambda g, y, a, b: g,
-    lambda g, y, a, b: -g * ts.round((a - y) / b),
+    lambda g, y, a, b: -g * bounding.round((a - y) / b),
     takes=NUMBERS,
 )
 
@@ -292,11 +293,15 @@ def rsqrt(x: ArrayLike, /) -> Array:
     return _rsqrt(x)
 
 
+# A quotient that is 0, with derivatives of 0, where the length is. That is the rule at a length's corner.
+over_length: Function = elementwise(
+    "over_length",
+    lambda x, length: select(length == 0, 0, scalar.divide(x, length)),
+    lambda g, y, x, length: over_length(g, length),
+    lambda g, y, x, length: -over_length(g * y, length),
+)
 _hypot = elementwise(
-    "hypot",
-    maths.hypot,
-    lambda g, y, a, b: g * a / ts.where(y == 0, 1, y),
-    lambda g, y, a, b: g * b / ts.where(y == 0, 1, y),
+    "hypot", maths.hypot, lambda g, y, a, b: g * over_length(a, y), lambda g, y, a, b: g * over_length(b, y)
 )
 
 
@@ -312,13 +317,14 @@ def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 _pow = elementwise(
     "pow",
     scalar.power,
-    lambda g, y, a, b: g * b * a ** ts.where((b == 0) & (a == 0), 1, b - 1),
-    lambda g, y, a, b: g * y * ts.log(ts.where(a == 0, 1, a)),
+    lambda g, y, a, b: g * b * a ** logic.where((b == 0) & (a == 0), 1, b - 1),
+    lambda g, y, a, b: g * y * xp.log(logic.where(a == 0, 1, a)),
     takes=NUMBERS,
     on_bool=_as_int8(operator.pow),
     on_complex=complex_maths.power,
 )
 _MOST_MULTIPLIED = 16  # a larger exponent is a uniform, so that a loop over exponents compiles few programs
+_WITHIN_FOUR_UNITS = (-2, -1, 0, 1, 2, 3, 4)  # the powers of a float64 that products give so closely
 
 
 def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -334,11 +340,18 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         raise ArgumentError(f"pow: integers cannot be raised to the negative power {x2}; make either one a float")
     if x2 in (0.5, -0.5):
         return sqrt(base) if x2 > 0 else rsqrt(base)
+    if base.dtype is FLOAT64 and x2 not in _WITHIN_FOUR_UNITS:
+        return _pow(base, exponent)
+    if x2 in (1.5, -1.5, 2.5, -2.5) and base.dtype.kind == "f":  # as in forces, and in their gradients
+        return apply(ops.half_power, base, int(2 * x2))
     if not (-_MOST_MULTIPLIED <= x2 <= _MOST_MULTIPLIED and x2 == int(x2)):
         return _pow(base, exponent)
-    return (
-        complex_maths.whole_power(base, int(x2)) if base.dtype is COMPLEX64 else apply(ops.whole_power, base, int(x2))
-    )
+    return complex_maths.whole_power(base, int(x2)) if base.dtype.kind == "c" else apply(ops.whole_power, base, int(x2))
+
+
+@gradient(ops.half_power)
+def _half_power_gradient(g: Array, y: Array, x: Array, halves: int) -> Array:
+    return g * (halves / 2) * x ** (halves / 2 - 1)
 
 
 @gradient(ops.whole_power)

@@ -3,13 +3,12 @@
 import math
 from functools import partial
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.functions import complexes
+from twinshade.functions import complexes, logic
 from twinshade.functions.pointwise import ANY, elementwise
 from twinshade.functions.promotion import cast
 from twinshade.shared import dtypes, shapes
-from twinshade.shared.dtypes import COMPLEX64, FLOAT32
 from twinshade.shared.expressions import scalar
 from twinshade.shared.expressions.simplify import is_nan, select, unary
 
@@ -18,7 +17,7 @@ __all__ = ["ceil", "clip", "floor", "fmax", "fmin", "maximum", "minimum", "round
 
 def _share(g: Array, y: Array, own: Array, other: Array) -> Array:
     """The gradient of the operand that was chosen. A tie splits it."""
-    return ts.where(own == y, ts.where(other == y, g / 2, g), 0)
+    return logic.where(own == y, logic.where(other == y, g / 2, g), 0)
 
 
 _CHOICE_RULES = (_share, lambda g, y, a, b: _share(g, y, b, a))
@@ -48,7 +47,7 @@ def minimum(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _minimum(x1, x2)
 
 
-_fmax = elementwise("fmax", lambda a, b: select(is_nan(b) | (a > b), a, b), *_CHOICE_RULES, takes=ANY)
+_fmax = elementwise("fmax", lambda a, b: select(is_nan(b) | (a > b) & ~is_nan(a), a, b), *_CHOICE_RULES, takes=ANY)
 
 
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -60,7 +59,7 @@ def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _fmax(x1, x2)
 
 
-_fmin = elementwise("fmin", lambda a, b: select(is_nan(b) | (a < b), a, b), *_CHOICE_RULES, takes=ANY)
+_fmin = elementwise("fmin", lambda a, b: select(is_nan(b) | (a < b) & ~is_nan(a), a, b), *_CHOICE_RULES, takes=ANY)
 
 
 def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -75,15 +74,15 @@ def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 _at_least = elementwise(
     "clip",
     scalar.maximum,
-    lambda g, y, x, lo: ts.where(x < lo, 0, g),
-    lambda g, y, x, lo: ts.where(x < lo, g, 0),
+    lambda g, y, x, lo: logic.where(x < lo, 0, g),
+    lambda g, y, x, lo: logic.where(x < lo, g, 0),
     takes=ANY,
 )
 _at_most = elementwise(
     "clip",
     scalar.minimum,
-    lambda g, y, x, hi: ts.where(x > hi, 0, g),
-    lambda g, y, x, hi: ts.where(x > hi, g, 0),
+    lambda g, y, x, hi: logic.where(x > hi, 0, g),
+    lambda g, y, x, hi: logic.where(x > hi, g, 0),
     takes=ANY,
 )
 
@@ -152,20 +151,21 @@ def round(x: ArrayLike, /, decimals: int = 0) -> Array:
     Array([0., 2., 3.], dtype=float32)
     """
     x, decimals = as_array(x, "round"), shapes.integer("round", "decimals", decimals)
-    if x.dtype is COMPLEX64:
+    if x.dtype.kind == "c":
         return complexes.by_plane(lambda plane: round(plane, decimals), x)
     if decimals == 0 or (decimals > 0 and x.dtype.kind != "f"):
         return _round(x)
     if x.dtype.kind != "f":
         return _round_integers(x, 10**-decimals)
-    wide, scale = cast(x, FLOAT32), 10.0 ** min(max(decimals, -decimals), 38)
+    most, fraction_bits = (308, 52) if dtypes.is_wide(x.dtype) else (38, 23)
+    wide, scale = cast(x, dtypes.floating(x.dtype)), 10.0 ** min(max(decimals, -decimals), most)
     scaled = wide * scale if decimals > 0 else wide / scale
     rounded = _round(scaled) / scale if decimals > 0 else _round(scaled) * scale
-    return cast(ts.where(ts.abs(scaled) < 2**23, rounded, wide), x.dtype)
+    return cast(logic.where(xp.abs(scaled) < 2**fraction_bits, rounded, wide), x.dtype)
 
 
 def _round_integers(x: Array, unit: int) -> Array:
     if unit > dtypes.bounds(x.dtype)[1]:
-        return ts.zeros_like(x)
-    whole, rest = ts.divmod(x, unit)
+        return xp.zeros_like(x)
+    whole, rest = xp.divmod(x, unit)
     return (whole + (rest + (whole & 1) > unit // 2)) * unit

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.functions import creation, joining
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import with_rank
 from twinshade.shared.errors import ArgumentError
@@ -20,8 +20,8 @@ def _line(op: str, span: slice) -> Array:
     if span.stop is None:
         raise ArgumentError(f"{op}: {span} has no end; write start:stop:step, or start:stop:50j for 50 values")
     if isinstance(span.step, complex | np.complexfloating):
-        return ts.linspace(start, span.stop, int(abs(complex(span.step))))
-    return ts.arange(start, span.stop, span.step)
+        return creation.linspace(start, span.stop, int(abs(complex(span.step))))
+    return creation.arange(start, span.stop, span.step)
 
 
 class _Grid:
@@ -40,8 +40,8 @@ class _Grid:
         if not isinstance(key, tuple | list) or not all(isinstance(span, slice) for span in key):
             raise ArgumentError(f"{self._name}: cannot make a grid of {key!r}; give a slice for each axis")
         lines = promote(self._name, *(_line(self._name, span) for span in key))
-        grids = ts.meshgrid(*lines, indexing="ij", sparse=self._sparse)
-        return grids if self._sparse else ts.stack(grids)
+        grids = creation.meshgrid(*lines, indexing="ij", sparse=self._sparse)
+        return grids if self._sparse else joining.stack(grids)
 
 
 class _Joiner:
@@ -61,8 +61,8 @@ class _Joiner:
         given = (_line(self._name, item) if isinstance(item, slice) else item for item in items)
         pieces = [with_rank(x, 1) for x in promote(self._name, *given)]
         if self._as_columns:
-            return ts.concat([x[:, None] if x.ndim == 1 else x for x in pieces], axis=-1)
-        return ts.concat(pieces)
+            return joining.concat([x[:, None] if x.ndim == 1 else x for x in pieces], axis=-1)
+        return joining.concat(pieces)
 
 
 mgrid, ogrid = _Grid("mgrid", sparse=False), _Grid("ogrid", sparse=True)

@@ -4,15 +4,16 @@ import math
 import operator
 from typing import Any
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, asarray
 from twinshade.core.ops import apply
+from twinshade.functions import bounding, statistics
 from twinshade.functions.pointwise import ANY, Function, elementwise
-from twinshade.functions.promotion import WEAK, promote
+from twinshade.functions.promotion import WEAK, beside, promote
 from twinshade.functions.statistics import widened
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import UINT32
+from twinshade.shared.dtypes import INT32, UINT32, UINT64, is_wide
 from twinshade.shared.expressions import scalar
+from twinshade.shared.expressions.expr import Expr
 from twinshade.shared.expressions.simplify import is_nan, select
 from twinshade.shared.ops import elementwise as ops
 
@@ -35,19 +36,24 @@ __all__ = [
 ]
 
 
+_FULL = {UINT32, UINT64}
+
+
 def _comparison(name: str, compare: Any, on_complex: Function | None = None) -> Function:
-    """Integers compare by value, even where no 32-bit dtype holds both sides."""
-    plain = elementwise(name, compare, takes=ANY, on_complex=on_complex)
-    mixed = ops.pointwise(
-        name,
-        lambda a, b: select(
-            a < 0, compare(0, 1), select(b < 0, compare(1, 0), compare(a.astype(UINT32), b.astype(UINT32)))
-        ),
+    """Integers compare by value, even where no integer dtype holds both sides."""
+    plain = elementwise(
+        name, compare if compare is operator.ne else scalar.ordered(compare), takes=ANY, on_complex=on_complex
     )
 
+    def across_signs(a: Expr, b: Expr) -> Expr:
+        sizes = (x.astype(UINT64 if is_wide(a.dtype) or is_wide(b.dtype) else UINT32) for x in (a, b))
+        return select(a < 0, compare(0, 1), select(b < 0, compare(1, 0), compare(*sizes)))
+
+    mixed = ops.pointwise(name, across_signs)
+
     def function(x1: ArrayLike, x2: ArrayLike) -> Array:
-        a, b = (x if type(x) in WEAK else as_array(x, name) for x in (x1, x2))
-        if type(a) is type(b) is Array and UINT32 in (a.dtype, b.dtype) and "i" in (a.dtype.kind, b.dtype.kind):
+        a, b = (x if type(x) is Array or type(x) in WEAK else beside(name, x, x1, x2) for x in (x1, x2))
+        if type(a) is type(b) is Array and "i" in (a.dtype.kind, b.dtype.kind) and {a.dtype, b.dtype} & _FULL:
             return apply(mixed, a, b)
         return plain(_within_reach(a, b), _within_reach(b, a))
 
@@ -56,7 +62,7 @@ def _comparison(name: str, compare: Any, on_complex: Function | None = None) -> 
 
 def _within_reach(x: Any, other: Any) -> Any:
     """A Python integer beyond the other side's dtype compares as an infinity does."""
-    if type(x) is int and type(other) is Array and other.dtype.kind in "iu":
+    if WEAK.get(type(x)) is INT32 and type(other) is Array and other.dtype.kind in "iu":
         lo, hi = dtypes.bounds(other.dtype)
         return -math.inf if x < lo else math.inf if x > hi else x
     return x
@@ -190,7 +196,7 @@ def isposinf(x: ArrayLike, /) -> Array:
     >>> ts.isposinf([np.inf, -np.inf])
     Array([ True, False], dtype=bool)
     """
-    return ts.isinf(x) & ~ts.signbit(x)
+    return isinf(x) & ~signbit(x)
 
 
 def isneginf(x: ArrayLike, /) -> Array:
@@ -199,7 +205,7 @@ def isneginf(x: ArrayLike, /) -> Array:
     >>> ts.isneginf([np.inf, -np.inf])
     Array([False,  True], dtype=bool)
     """
-    return ts.isinf(x) & ts.signbit(x)
+    return isinf(x) & signbit(x)
 
 
 def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
@@ -209,11 +215,11 @@ def isclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, 
     Array([ True, False], dtype=bool)
     """
     a, b = promote("isclose", a, b)
-    gap = ts.maximum(a, b) - ts.minimum(a, b) if a.dtype.kind in "iu" else widened(a) - widened(b)
+    gap = bounding.maximum(a, b) - bounding.minimum(a, b) if a.dtype.kind in "iu" else widened(a) - widened(b)
     if a.dtype.kind == "i":  # the gap may have wrapped
-        gap = gap.astype(f"uint{8 * a.itemsize}")
-    close = ((abs(gap) <= atol + rtol * abs(widened(b))) & ts.isfinite(b)) | (a == b)
-    return close | (ts.isnan(a) & ts.isnan(b)) if equal_nan else close
+        gap = gap.astype(UINT64 if is_wide(a.dtype) else f"uint{8 * a.itemsize}")
+    close = ((abs(gap) <= atol + rtol * abs(widened(b))) & isfinite(b)) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
 def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
@@ -222,7 +228,7 @@ def allclose(a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8,
     >>> bool(ts.allclose([1.0, 2.0], [1.0, 2.000001]))
     True
     """
-    return ts.all(isclose(a, b, rtol, atol, equal_nan))
+    return statistics.all(isclose(a, b, rtol, atol, equal_nan))
 
 
 def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> Array:
@@ -231,7 +237,7 @@ def array_equal(a: ArrayLike, b: ArrayLike, equal_nan: bool = False) -> Array:
     >>> bool(ts.array_equal([1, 2], [1.0, 2.0]))
     True
     """
-    a, b = as_array(a, "array_equal"), as_array(b, "array_equal")
+    a, b = beside("array_equal", a, b), beside("array_equal", b, a)
     if a.shape != b.shape:
-        return ts.asarray(False)
-    return ts.all((a == b) | (ts.isnan(a) & ts.isnan(b)) if equal_nan else a == b)
+        return asarray(False)
+    return statistics.all((a == b) | (isnan(a) & isnan(b)) if equal_nan else a == b)

@@ -1,14 +1,14 @@
-"""Making complex arrays and taking them apart. Each is two float32 planes."""
+"""Making complex arrays and taking them apart. Each is two planes of floats."""
 
 import math
 from collections.abc import Callable
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade import functions as xp  # for the families that build on this one
+from twinshade.core.arrays import Array, ArrayLike, as_array, as_view
 from twinshade.core.ops import apply
-from twinshade.functions.promotion import cast, promote
+from twinshade.functions.promotion import cast, has_wide, promote
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import COMPLEX64, FLOAT32
+from twinshade.shared.dtypes import FLOAT32, FLOAT64
 from twinshade.shared.errors import DTypeError
 from twinshade.shared.ops import views
 
@@ -21,12 +21,13 @@ def complex(real: ArrayLike, imag: ArrayLike, /) -> Array:
     >>> ts.complex([1, 2], 3)
     Array([1.+3.j, 2.+3.j], dtype=complex64)
     """
-    given = [as_array(part, "complex", FLOAT32) for part in (real, imag)]
-    if any(part.dtype is COMPLEX64 for part in given):
+    dtype = FLOAT64 if has_wide((real, imag)) else FLOAT32
+    given = [as_array(part, "complex", dtype) for part in (real, imag)]
+    if any(part._imag is not None for part in given):
         raise DTypeError("complex: both parts must be real; write real + 1j * imag for complex ones")
     shape = shapes.broadcast("complex", *(part.shape for part in given))
     planes = [part if part.shape == shape else apply(views.broadcast_to, part, shape) for part in given]
-    return Array(*(cast(plane, FLOAT32)._node for plane in planes))
+    return Array(*(cast(plane, dtype)._node for plane in planes))
 
 
 def real(x: ArrayLike, /) -> Array:
@@ -35,7 +36,9 @@ def real(x: ArrayLike, /) -> Array:
     >>> ts.real([1 + 2j])
     Array([1.], dtype=float32)
     """
-    return Array(as_array(x, "real")._node)
+    x = as_array(x, "real")
+    x._read()
+    return as_view(x, Array(x._node))
 
 
 def imag(x: ArrayLike, /) -> Array:
@@ -45,7 +48,8 @@ def imag(x: ArrayLike, /) -> Array:
     Array([2.], dtype=float32)
     """
     x = as_array(x, "imag")
-    return ts.zeros_like(x) if x._imag is None else Array(x._imag)
+    x._read()
+    return xp.zeros_like(x) if x._imag is None else as_view(x, Array(x._imag))
 
 
 def conj(x: ArrayLike, /) -> Array:
@@ -55,7 +59,7 @@ def conj(x: ArrayLike, /) -> Array:
     Array([1.-2.j], dtype=complex64)
     """
     x = as_array(x, "conj")
-    return complex(x.real, -x.imag) if x.dtype is COMPLEX64 else x.copy()
+    return complex(x.real, -x.imag) if x.dtype.kind == "c" else x.copy()
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -65,7 +69,7 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     Array([ 90., 180.], dtype=float32)
     """
     (z,) = promote("angle", z, inexact=True)
-    radians = ts.atan2(z.imag, z.real)
+    radians = xp.atan2(z.imag, z.real)
     return radians * (180 / math.pi) if deg else radians
 
 

@@ -1,20 +1,23 @@
 """New arrays. They are generated on the device, and usually inside the kernel that reads them."""
 
 import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array, asarray
+from twinshade.core.host import through_dlpack
 from twinshade.core.ops import apply
+from twinshade.functions import bounding, logic
 from twinshade.functions.promotion import cast, promote
 from twinshade.runtime.placement import Device, placed
 from twinshade.shared import dtypes, shapes
-from twinshade.shared.dtypes import COMPLEX64, FLOAT32, INT32, DType
+from twinshade.shared.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_wide
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.ops import creation as ops
 from twinshade.shared.ops import views
+from twinshade.shared.sizes import is_size, varies
 
 __all__ = [
     "arange",
@@ -129,9 +132,18 @@ def _count(op: str, size: int) -> Array:
     return apply(ops.count, size)
 
 
+def size_as_array(size: int, dtype: DType | None) -> Array:
+    """A size that is known at run time, as one element."""
+    lo, hi = dtypes.bounds(dtype if dtype is not None and dtype.kind in "iu" else INT32)
+    if not lo <= size <= min(hi, 2**31 - 1):
+        return as_array(int(size), "asarray", dtype)
+    x = apply(ops.length, size)
+    return x if dtype is None else cast(x, dtype)
+
+
 def _number(op: str, value: Any) -> int | float:
     number = value.item() if isinstance(value, Array | np.generic | np.ndarray) else value
-    if not isinstance(number, int | float) or not math.isfinite(number):
+    if not is_size(number) and (not isinstance(number, Real) or not math.isfinite(number)):
         raise ArgumentError(f"{op}: start, stop and step must be finite real numbers, not {value!r}")
     return number
 
@@ -147,19 +159,30 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *,
     start, stop, step = (_number("arange", value) for value in (start, stop, 1 if step is None else step))
     if step == 0:
         raise ArgumentError("arange: step is 0, so stop would never be reached; give a positive or negative step")
-    is_whole = all(isinstance(value, int) for value in (start, stop, step))
+    is_whole = all(isinstance(value, Integral) for value in (start, stop, step))
     dtype = dtype_or_default("arange", dtype, INT32 if is_whole else FLOAT32)
     size = max(shapes.ceil_div(stop - start, step) if is_whole else math.ceil((stop - start) / step), 0)
     with placed(device):
         values = _count("arange", size)
+        if is_wide(dtype) and dtype.kind not in "iu":  # NumPy steps by the distance between the first two values
+            return cast(cast(values, FLOAT64) * float(start + step - start) + float(start), dtype)
         if dtype.kind not in "iu":
-            return cast(values * float(step) + float(start), dtype)
+            return cast(values * float(step) + (start if is_size(start) else float(start)), dtype)
+        if varies((start, stop, step)) and is_whole and dtype in (INT32, INT64):
+            return cast(values, dtype) * step + start
         start, step = int(start), int(start + step) - int(start)
         asarray([start, start + (size - 1) * step] if size else [], dtype)  # raises unless both ends fit
         if (start, step) != (0, 1):
-            first, stride = ((number + 2**31) % 2**32 - 2**31 for number in (start, step))
-            values = values * stride + first
+            half = -dtypes.bounds(dtypes.signed(dtype))[0]
+            first, stride = ((number + half) % (2 * half) - half for number in (start, step))
+            values = cast(values, dtypes.signed(dtype)) * stride + first
         return cast(values, dtype)
+
+
+def _ends(op: str, start: ArrayLike, stop: ArrayLike, dtype: Any) -> list[Array]:
+    """As floats, of 64 bits if the result is to have them."""
+    wide = [as_array(0, op, FLOAT64)] if is_wide(dtype_or_default(op, dtype)) else []
+    return promote(op, start, stop, *wide, inexact=True)[:2]
 
 
 def linspace(
@@ -181,15 +204,17 @@ def linspace(
     num = shapes.integer("linspace", "num", num, least=0)
     steps = num - 1 if endpoint else num
     with placed(device):
-        start, stop = promote("linspace", start, stop, inexact=True)
+        start, stop = _ends("linspace", start, stop, dtype)
         dtype = dtype_or_default("linspace", dtype, start.dtype)
         start, stop = (cast(end, dtypes.promote(end.dtype, FLOAT32)) for end in (start, stop))
         step = (stop - start) / max(steps, 1)
         i = apply(views.reshape, _count("linspace", num), (num,) + (1,) * step.ndim)
-        # Counting from the nearer end makes both ends exact.
-        values = ts.where(i <= steps // 2, start + i * step, stop - (steps - i) * step)
-        if dtype.kind in "iu" and values.dtype is not COMPLEX64:
-            values = ts.floor(values + abs(values) * 2**-22)  # a whole number may have been rounded down
+        if is_wide(step.dtype):  # NumPy's formula, so that a value on the edge of a bin falls on the same side
+            values = logic.where(i < max(steps, 1), i * step + start, stop)
+        else:  # counting from the nearer end makes both ends exact
+            values = logic.where(i <= steps // 2, start + i * step, stop - (steps - i) * step)
+        if dtype.kind in "iu" and values.dtype.kind != "c":  # in float32, a whole number may have been rounded down
+            values = bounding.floor(values if is_wide(step.dtype) else values + abs(values) * 2**-22)
         return (cast(values, dtype), step) if retstep else cast(values, dtype)
 
 
@@ -201,6 +226,7 @@ def logspace(
     >>> ts.logspace(0, 2, 3)
     Array([  1.,  10., 100.], dtype=float32)
     """
+    start, stop = _ends("logspace", start, stop, dtype)
     values = base ** linspace(start, stop, num, endpoint)
     return cast(values, dtype_or_default("logspace", dtype, values.dtype))
 
@@ -235,4 +261,4 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
         raise DTypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__ method; use asarray")
     if copy is False:
         raise BufferError("from_dlpack: importing an array always copies it; leave out copy=False")
-    return asarray(np.from_dlpack(x, device="cpu"), device=device)
+    return asarray(through_dlpack(x, "from_dlpack"), device=device)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions import creation, logic, rearranging, statistics
 from twinshade.functions.creation import dtype_or_default
 from twinshade.functions.promotion import cast
 from twinshade.functions.scattering import as_values, check_assignable
@@ -105,7 +105,7 @@ def tri(n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None
     Array([[1., 0.],
            [1., 1.]], dtype=float32)
     """
-    return tril(ts.ones((n_rows, n_rows if n_cols is None else n_cols), dtype), k)
+    return tril(creation.ones((n_rows, n_rows if n_cols is None else n_cols), dtype), k)
 
 
 def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
@@ -141,7 +141,7 @@ def trace(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtyp
     >>> int(ts.trace([[1, 2], [3, 4]]))
     5
     """
-    return ts.sum(diagonal(as_array(a, "trace"), offset, axis1, axis2), axis=-1, dtype=dtype)
+    return statistics.sum(diagonal(as_array(a, "trace"), offset, axis1, axis2), axis=-1, dtype=dtype)
 
 
 def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
@@ -160,8 +160,8 @@ def fill_diagonal(x: Array, values: ArrayLike, /) -> None:
     given, length = ravel(as_values(op, values, x)), min(rows, columns)
     if not given.size:
         return
-    line = ts.tile(given, shapes.ceil_div(length, given.size))[:length]
-    x[...] = ts.where(eye(rows, columns, dtype=bool), apply(views.diagonal_matrix, line, 0, rows, columns), x)
+    line = rearranging.tile(given, shapes.ceil_div(length, given.size))[:length]
+    x[...] = logic.where(eye(rows, columns, dtype=bool), apply(views.diagonal_matrix, line, 0, rows, columns), x)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
@@ -171,7 +171,7 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
     [[0, 1], [0, 1]]
     """
     op = "diag_indices"
-    line = ts.arange(shapes.integer(op, "n", n, least=0))
+    line = creation.arange(shapes.integer(op, "n", n, least=0))
     return tuple(line.copy() for _ in range(shapes.integer(op, "ndim", ndim, least=0)))
 
 

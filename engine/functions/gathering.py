@@ -7,14 +7,17 @@ In one of our arrays it cannot, so a read takes the nearest element and a write 
 from collections.abc import Sequence
 from math import prod
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.host import to_host
 from twinshade.core.ops import apply
+from twinshade.core.trees import Holder
+from twinshade.functions import arithmetic, bounding, creation, shaping
+from twinshade.functions.promotion import cast
 from twinshade.functions.shaping import flat_or_along, reshape
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import INT32
+from twinshade.shared.dtypes import INT32, bounds, is_wide
 from twinshade.shared.errors import IndexingError, RangeError, ShapeError
 from twinshade.shared.ops import gathering as ops
 from twinshade.shared.ops.views import along
@@ -33,6 +36,8 @@ def host_indices(op: str, indices: ArrayLike) -> ArrayLike:
     """Our own arrays as they are, and anything else as NumPy's."""
     if type(indices) is Array:
         return indices
+    if isinstance(indices, Holder):
+        return indices._held()
     try:
         host = to_host(indices, op=op, copy=False)
     except RangeError as error:
@@ -49,6 +54,11 @@ def as_indices(op: str, indices: ArrayLike, n: int | None = None) -> Array:
         check_index(op, int(indices.min()), n)
         check_index(op, int(indices.max()), n)
     return as_array(indices, op)
+
+
+def as_int32(indices: Array) -> Array:
+    """A wide index stops at the ends of int32, since it could wrap into range."""
+    return cast(bounding.clip(indices, *bounds(INT32)) if is_wide(indices.dtype) else indices, INT32)
 
 
 def locate(op: str, indices: Sequence[ArrayLike], sizes: Shape, outside: str) -> Array:
@@ -74,7 +84,9 @@ def gather(op: str, x: Array, places: Array, axis: int) -> Array:
 
 @gradient(ops.gather)
 def _gather_gradient(g: Array, y: Array, x: Array, places: Array, axis: int) -> Array:
-    return ts.scatter_along_axis(ts.zeros(along(g.shape, axis, x.shape[axis]), dtype=g.dtype), places, g, axis, "add")
+    return xp.scatter_along_axis(
+        creation.zeros(along(g.shape, axis, x.shape[axis]), dtype=g.dtype), places, g, axis, "add"
+    )
 
 
 def gather_block(op: str, x: Array, places: Array, start: int, stop: int) -> Array:
@@ -95,7 +107,13 @@ def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None, mode: str
     x, axis = flat_or_along("take", x, axis)
     if shapes.option("take", "mode", mode, ("raise", "wrap", "clip")) != "raise":
         given = as_indices("take", indices)
-        indices = ts.maximum(given, 0) if mode == "clip" else ts.remainder(given, as_array(x.shape[axis], "take"))
+        indices = (
+            bounding.maximum(given, 0)
+            if mode == "clip"
+            else arithmetic.remainder(
+                given, as_array(x.shape[axis], "take", given.dtype if is_wide(given.dtype) else None)
+            )
+        )
     return gather_block("take", x, locate("take", [indices], (x.shape[axis],), "clamp"), axis, axis + 1)
 
 
@@ -128,7 +146,7 @@ def locate_rows(op: str, indices: ArrayLike, sizes: Shape, outside: str) -> tupl
         raise ShapeError(f"{op}: indices of shape {indices.shape} must end in an axis of at most {len(sizes)}")
     depth = indices.shape[-1]
     places = locate(op, [indices[..., axis] for axis in range(depth)], sizes[:depth], outside)
-    return ts.broadcast_to(places, indices.shape[:-1]), depth
+    return shaping.broadcast_to(places, indices.shape[:-1]), depth
 
 
 def gather_nd(x: ArrayLike, indices: ArrayLike, /, batch_dims: int = 0) -> Array:

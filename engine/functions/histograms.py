@@ -2,12 +2,24 @@
 
 from typing import Any
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.functions import (
+    creation,
+    inspection,
+    joining,
+    logic,
+    products,
+    promotion,
+    scans,
+    scattering,
+    shaping,
+    sorting,
+    statistics,
+)
 from twinshade.functions.gathering import as_indices
-from twinshade.functions.promotion import promote
+from twinshade.functions.promotion import beside, cast, has_wide, promote
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import BOOL
+from twinshade.shared.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_wide
 from twinshade.shared.errors import ArgumentError, ShapeError
 
 __all__ = ["bincount", "digitize", "histogram", "histogram2d"]
@@ -15,30 +27,32 @@ __all__ = ["bincount", "digitize", "histogram", "histogram2d"]
 
 def _even_edges(op: str, x: Array, count: int, limits: Any) -> Array:
     if limits is None:
-        low, high = (ts.min(x), ts.max(x)) if x.size else (0, 1)
+        low, high = (statistics.min(x), statistics.max(x)) if x.size else (0, 1)
     elif as_array(limits, op).shape == (2,) and limits[0] <= limits[1]:
         low, high = limits
     else:
         raise ArgumentError(f"{op}: range is {limits}; give (low, high), with low at most high")
-    margin = ts.where(low == high, 0.5, 0.0)
-    return ts.linspace(low - margin, high + margin, count + 1)
+    if is_wide(x.dtype):
+        low, high = (as_array(end, op, x.dtype) for end in (low, high))
+    margin = logic.where(low == high, 0.5, 0.0)
+    return creation.linspace(low - margin, high + margin, count + 1)
 
 
 def _binned(op: str, values: ArrayLike, bins: ArrayLike, limits: Any) -> tuple[Array, Array]:
     """The bin of each value, or -1 if it has none, and the edges."""
     if isinstance(bins, str):
         raise ArgumentError(f"{op}: bins cannot be {bins!r}; give a number, or edges from numpy.histogram_bin_edges")
-    x, edges = ts.ravel(promote(op, values, inexact=True)[0]), as_array(bins, op)
+    x, edges = shaping.ravel(promote(op, values, inexact=True)[0]), beside(op, bins, values)
     if not edges.ndim:
         edges = _even_edges(op, x, shapes.integer(op, "bins", bins, least=1), limits)
     if edges.ndim != 1 or edges.size < 2:
         raise ShapeError(f"{op}: bins has shape {edges.shape}; give a number, or a vector of at least 2 edges")
-    passed = ts.searchsorted(edges, x, side="right")
-    return ts.where(x == edges[-1], edges.size - 1, passed % edges.size) - 1, edges  # the last bin is closed
+    passed = sorting.searchsorted(edges, x, side="right")
+    return logic.where(x == edges[-1], edges.size - 1, passed % edges.size) - 1, edges  # the last bin is closed
 
 
 def _totals(places: Array, weights: ArrayLike, count: int) -> Array:
-    return bincount(places, None if weights is None else ts.ravel(weights), length=count)
+    return bincount(places, None if weights is None else shaping.ravel(weights), length=count)
 
 
 def histogram(
@@ -53,7 +67,9 @@ def histogram(
     """
     places, edges = _binned("histogram", a, bins, range)
     totals = _totals(places, weights, edges.size - 1)
-    return totals / ts.sum(totals) / ts.diff(edges) if density else totals, edges
+    if density and is_wide(edges.dtype):
+        totals = cast(totals, FLOAT64)
+    return totals / statistics.sum(totals) / scans.diff(edges) if density else totals, edges
 
 
 def histogram2d(
@@ -67,7 +83,7 @@ def histogram2d(
     [[1.0, 1.0], [0.0, 1.0]]
     """
     op = "histogram2d"
-    is_pair = len(bins) == 2 if isinstance(bins, list | tuple) else ts.shape(bins)[:1] == (2,)
+    is_pair = len(bins) == 2 if isinstance(bins, list | tuple) else inspection.shape(bins)[:1] == (2,)
     if range is not None and len(range) != 2:
         raise ArgumentError(f"{op}: range is {range}; give (low, high) for x and for y")
     sides = zip((x, y), bins if is_pair else (bins, bins), (None, None) if range is None else range, strict=True)
@@ -75,10 +91,11 @@ def histogram2d(
     if rows.size != columns.size:
         raise ShapeError(f"{op}: x has {rows.size} values and y has {columns.size}; give both for each point")
     height, width = shapes.as_shape(op, (x_edges.size - 1, y_edges.size - 1))
-    places = ts.where((rows < 0) | (columns < 0), -1, rows * width + columns)
-    totals = _totals(places, weights, height * width).reshape(height, width).astype(float)
-    areas = ts.outer(ts.diff(x_edges), ts.diff(y_edges))
-    return totals / ts.sum(totals) / areas if density else totals, x_edges, y_edges
+    places = logic.where((rows < 0) | (columns < 0), -1, rows * width + columns)
+    totals = _totals(places, weights, height * width).reshape(height, width)
+    totals = cast(totals, FLOAT64 if has_wide((totals, x_edges, y_edges)) else FLOAT32)
+    areas = products.outer(scans.diff(x_edges), scans.diff(y_edges))
+    return totals / statistics.sum(totals) / areas if density else totals, x_edges, y_edges
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
@@ -89,12 +106,12 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     >>> ts.digitize([0.5, 1, 7], [0, 1, 2]).tolist()
     [1, 2, 3]
     """
-    edges, side = as_array(bins, "digitize"), "left" if right else "right"
+    edges, side = beside("digitize", bins, x), "left" if right else "right"
     if edges.ndim != 1:
         raise ShapeError(f"digitize: bins has shape {edges.shape}; give a vector of edges")
-    descends = ts.any(edges[:1] > edges[-1:])
-    passed = ts.searchsorted(ts.where(descends, edges[::-1], edges), x, side)
-    return ts.where(descends, edges.size - passed, passed)
+    descends = statistics.any(edges[:1] > edges[-1:])
+    passed = sorting.searchsorted(logic.where(descends, edges[::-1], edges), x, side)
+    return logic.where(descends, edges.size - passed, passed)
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None) -> Array:
@@ -106,13 +123,13 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, 
     array([0, 2, 0, 1], dtype=int32)
     """
     op = "bincount"
-    x = as_indices(op, ts.astype(x, ts.int32) if getattr(x, "dtype", None) == BOOL else x)
-    amounts = ts.ones(x.shape, dtype=ts.int32) if weights is None else promote(op, weights, inexact=True)[0]
+    x = as_indices(op, promotion.astype(x, INT32) if getattr(x, "dtype", None) == BOOL else x)
+    amounts = creation.ones(x.shape, dtype=INT32) if weights is None else promote(op, weights, inexact=True)[0]
     if x.ndim != 1 or amounts.shape != x.shape:
         raise ShapeError(f"{op}: needs a vector and one weight for each element, not {x.shape} and {amounts.shape}")
     if length is None:
-        least, greatest = (int(ts.min(x)), int(ts.max(x))) if x.size else (0, -1)
+        least, greatest = joining.stack([statistics.min(x), statistics.max(x)]).tolist() if x.size else (0, -1)
         if least < 0:
             raise ArgumentError(f"{op}: found the value {least}; values must be 0 or more, unless length is given")
         length = max(greatest + 1, shapes.integer(op, "minlength", minlength, least=0))
-    return ts.segment_sum(amounts, x, shapes.integer(op, "length", length, least=0))
+    return scattering.segment_sum(amounts, x, shapes.integer(op, "length", length, least=0))

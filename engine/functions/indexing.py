@@ -11,22 +11,23 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike
+from twinshade.functions import bounding, logic, sets
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
-from twinshade.functions.scattering import as_values, scatter_block
+from twinshade.functions.scattering import as_update, as_values, scatter_block
 from twinshade.functions.sets import count_chosen
-from twinshade.functions.shaping import moveaxis, reshape, stretch, with_rank
-from twinshade.functions.slicing import read_box, write_box
+from twinshade.functions.shaping import moveaxis, regrouped, reshape, stretch, with_rank
+from twinshade.functions.slicing import Span, read_box, span_of, write_box
 from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, ShapeError, TraceError
 from twinshade.shared.ops.views import along
+from twinshade.shared.sizes import Size
 
 _OP, _ASSIGNMENT = "index", "assignment"
 
 
 def _entry(item: Any) -> Any:
     """One part of a key as None, Ellipsis, a slice, an int or an array."""
-    if item is None or item is ... or type(item) in (int, slice, Array):
+    if item is None or item is ... or type(item) in (int, Size, slice, Array):
         return item
     try:
         given = host_indices(_OP, item)
@@ -51,9 +52,9 @@ def _axes_used(entry: Any) -> int:
     return entry.ndim if _is_mask(entry) else int(entry is not None and entry is not ...)
 
 
-def _span(entry: slice, n: int) -> range:
+def _span(entry: slice, n: int) -> Span:
     try:
-        return range(n)[entry]
+        return span_of(n, entry)
     except TraceError:
         raise
     except TypeError:
@@ -76,15 +77,16 @@ class _Selection:
                 f"{_OP}: too many indices for shape {x.shape}; give at most {x.ndim}, and one ... at most"
             )
         self._x = x
-        self.spans: list[range] = []
+        self.spans: list[Span] = []
         self.arrays: list[Any] = []
         self._shape: list[int] = []  # of the box, before its axes move
         self._axes: list[int] = []
+        self.run = 1  # the elements in the last axes, for as long as they are taken whole
         for entry in entries if ellipses else [*entries, ...]:
             count = spare if entry is ... else _axes_used(entry)
             self._add(entry, x.shape[len(self.spans) : len(self.spans) + count])
         # The arrays' axes stay where they are if no other part of the key is between them, and else go first.
-        places = [place for place, entry in enumerate(entries) if _is_array(entry) or type(entry) is int]
+        places = [place for place, entry in enumerate(entries) if _is_array(entry) or type(entry) in (int, Size)]
         self.start = self._axes[0] if self.arrays and places[-1] - places[0] < len(places) else 0
         self.stop = self.start + len(self._axes)
         others = [n for axis, n in enumerate(self._shape) if axis not in self._axes]
@@ -92,38 +94,49 @@ class _Selection:
 
     @cached_property
     def box(self) -> Array:
-        box = reshape(read_box(self._x, self.spans), self._shape)
-        return moveaxis(box, self._axes, range(self.start, self.stop))
+        return self._box_of(self._x)
+
+    def _box_of(self, x: Array) -> Array:
+        box = regrouped(read_box(x, self.spans), tuple(self._shape))
+        return moveaxis(box, self._axes, range(self.start, self.stop)) if self._axes else box
+
+    def gathered(self, x: Array, places: Array) -> Array:
+        """What the key would select from another array of the same shape."""
+        return gather_block(_OP, self._box_of(x), places, self.start, self.stop)
 
     def _add(self, entry: Any, sizes: tuple[int, ...]) -> None:
-        if type(entry) is int:
+        is_whole = (
+            entry is None or entry is ... or (type(entry) is slice and entry.start is entry.stop is entry.step is None)
+        )
+        self.run = self.run * prod(sizes) if is_whole else 1
+        if type(entry) in (int, Size):
             check_index(_OP, entry, sizes[0])
-            self.spans.append(range(entry % sizes[0], entry % sizes[0] + 1))
+            self.spans.append(Span(entry + sizes[0] if entry < 0 else entry, 1, 1))
         elif isinstance(entry, slice):
             self.spans.append(_span(entry, sizes[0]))
-            self._shape.append(len(self.spans[-1]))
+            self._shape.append(self.spans[-1].length)
         elif _is_array(entry):
             if _is_mask(entry) and any(n not in (0, m) for n, m in zip(entry.shape, sizes, strict=True)):
                 raise IndexingError(f"{_OP}: a mask of shape {entry.shape} must match the axes it covers, {sizes}")
-            self.spans += map(range, entry.shape if _is_mask(entry) else sizes)
+            self.spans += (Span(0, 1, n) for n in (entry.shape if _is_mask(entry) else sizes))
             self.arrays.append(entry)
             self._axes.append(len(self._shape))
             self._shape.append(entry.size if _is_mask(entry) else prod(sizes))
         else:
-            self.spans += map(range, sizes)
+            self.spans += (Span(0, 1, n) for n in sizes)
             self._shape += [1] if entry is None else sizes
 
     def places(self, outside: str) -> Array:
         indices = [
-            (ts if type(entry) is Array else np).flatnonzero(entry) if _is_mask(entry) else entry
+            (sets if type(entry) is Array else np).flatnonzero(entry) if _is_mask(entry) else entry
             for entry in self.arrays
         ]
         return locate(_OP, indices, self.shape[self.start : self.stop], outside)
 
     def write(self, box: Array) -> Array:
         """The array with new values for the box."""
-        restored = moveaxis(box, range(self.start, self.stop), self._axes)
-        return write_box(self._x, self.spans, reshape(restored, [len(span) for span in self.spans]))
+        restored = moveaxis(box, range(self.start, self.stop), self._axes) if self._axes else box
+        return write_box(self._x, self.spans, regrouped(restored, tuple([span.length for span in self.spans])))
 
 
 def getitem(x: Array, key: Any) -> Array:
@@ -136,8 +149,9 @@ def getitem(x: Array, key: Any) -> Array:
 
 def _fitted(values: Array, rank: int) -> Array:
     """Values of at least a rank, and of no more if their extra leading axes have size 1."""
-    extra = max(values.ndim - rank, 0)
-    return with_rank(reshape(values, values.shape[extra:]) if prod(values.shape[:extra]) == 1 else values, rank)
+    if (extra := values.ndim - rank) <= 0:
+        return with_rank(values, rank) if extra else values
+    return reshape(values, values.shape[extra:]) if prod(values.shape[:extra]) == 1 else values
 
 
 def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
@@ -148,8 +162,8 @@ def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
         values = stretch(_ASSIGNMENT, values, along(box.shape, axis, count))
         if not count:
             return box
-        values = gather_block(_ASSIGNMENT, values, ts.maximum(seen - 1, 0), axis, axis + 1)
-    return ts.where(reshape(mask, (mask.size, *trailing)), stretch(_ASSIGNMENT, values, box.shape), box)
+        values = gather_block(_ASSIGNMENT, values, bounding.maximum(seen - 1, 0), axis, axis + 1)
+    return logic.where(reshape(mask, (mask.size, *trailing)), stretch(_ASSIGNMENT, values, box.shape), box)
 
 
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
@@ -163,4 +177,6 @@ def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
         return chosen.write(_masked(chosen.box, first, _fitted(values, rank), start))
     places = chosen.places("drop")
     values = _fitted(values, rank - (stop - start) + places.ndim)
-    return chosen.write(scatter_block(_ASSIGNMENT, chosen.box, places, values, start, stop, "set"))
+    new = chosen.write(scatter_block(_ASSIGNMENT, chosen.box, places, values, start, stop, "set"))
+    count = places.size * prod(chosen.shape[:start] + chosen.shape[stop:])
+    return as_update(x, new, count, lambda y: chosen.gathered(y, places), chosen.run)

@@ -113,7 +113,9 @@ def finfo(type: Any, /) -> FloatInfo:
     if dtype.kind not in "fc":
         raise DTypeError(f"finfo: {dtype} is not a float dtype; use iinfo for integers")
     info = np.finfo(dtype)
-    return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), info.dtype)
+    return FloatInfo(
+        info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), dtypes.exact(info.dtype)
+    )
 
 
 def iinfo(type: Any, /) -> "np.iinfo[Any]":
@@ -162,7 +164,7 @@ def iscomplexobj(x: ArrayLike, /) -> bool:
     >>> ts.iscomplexobj([1 + 0j])
     True
     """
-    return as_array(x, "iscomplexobj").dtype is COMPLEX64
+    return as_array(x, "iscomplexobj").dtype.kind == "c"
 
 
 class NamespaceInfo:

@@ -10,10 +10,11 @@ from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, with_rank
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes
-from twinshade.shared.contract.kernel import MAX_INPUTS
+from twinshade.shared.definitions.forms import MAX_INPUTS
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import along
+from twinshade.shared.sizes import varies
 
 __all__ = [
     "append",
@@ -30,6 +31,8 @@ __all__ = [
     "vsplit",
     "vstack",
 ]
+
+_SHORT = 2**16  # elements
 
 
 def _pieces(op: str, arrays: Iterable[ArrayLike]) -> list[Array]:
@@ -49,11 +52,28 @@ def _join(op: str, pieces: list[Array], axis: int | None) -> Array:
     pieces = [x for x in pieces if x.shape[axis]] or [first]
     while len(pieces) > 1:  # a kernel reads only so many arrays, so many pieces join as a tree
         groups = [pieces[start : start + MAX_INPUTS] for start in range(0, len(pieces), MAX_INPUTS)]
-        pieces = [apply(ops.concat, axis, *group) if len(group) > 1 else group[0] for group in groups]
+        pieces = [_join_few(group, axis, is_one_of_many=len(groups) > MAX_INPUTS) for group in groups]
         if len(pieces) > MAX_INPUTS:  # many pieces come from a loop, so their groups are alike
             for piece in pieces:
                 compute_early(piece)
     return pieces[0].copy()
+
+
+def _join_few(pieces: list[Array], axis: int, is_one_of_many: bool) -> Array:
+    """Many short groups of uneven pieces would each need a program of their own, so they are told their starts."""
+    lengths = [x.shape[axis] for x in pieces]
+    if len(pieces) == 1:
+        return pieces[0]
+    is_short = is_one_of_many and not any(varies(x.shape) for x in pieces) and sum(x.size for x in pieces) < _SHORT
+    if not is_short or len(set(lengths)) == 1:
+        return apply(ops.concat, axis, *pieces)
+    starts = (as_array(sum(lengths[:n]), "concat") for n in range(MAX_INPUTS))
+    return apply(ops.concat_at, axis, *starts, *pieces)
+
+
+@gradient(ops.concat_at, None)
+def _concat_at_gradient(position: int, g: Array, y: Array, axis: int, *given: Array) -> Array:
+    return _concat_gradient(position - MAX_INPUTS, g, y, axis, *given[MAX_INPUTS:])
 
 
 @gradient(ops.concat, None)
@@ -96,7 +116,8 @@ def stack(arrays: Sequence[ArrayLike], /, axis: int = 0) -> Array:
     (3, 2)
     """
     pieces = _pieces("stack", arrays)
-    if len(found := dict.fromkeys(x.shape for x in pieces)) > 1:
+    if any(x.shape != pieces[0].shape for x in pieces):
+        found = dict.fromkeys(x.shape for x in pieces)
         raise ShapeError(f"stack: the arrays must have one shape, not {' and '.join(map(str, found))}")
     axis = shapes.normal_axis("stack", axis, pieces[0].ndim + 1)
     return _join("stack", [expand_dims(x, axis) for x in pieces], axis)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
@@ -146,6 +146,9 @@ def logical_not(x: ArrayLike, /) -> Array:
 _where = ops.pointwise("where", simplify.select, planewise=True)
 gradient(_where, 1)(lambda g, y, condition, a, b: where(condition, g, 0))
 gradient(_where, 2)(lambda g, y, condition, a, b: where(condition, 0, g))
+# With its zero written into the program, the compiler can see that it keeps a product linear.
+_zero_where = ops.pointwise("where", lambda condition, x: simplify.select(condition, 0, x), planewise=True)
+gradient(_zero_where, 1)(lambda g, y, condition, x: where(condition, 0, g))
 
 
 def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -> Any:
@@ -155,10 +158,11 @@ def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -
     Array([5., 1.], dtype=float32)
     """
     if x1 is None and x2 is None:
-        return ts.nonzero(condition)
+        return xp.nonzero(condition)
     if x1 is None or x2 is None:
         raise ArgumentError("where: one of the two choices is missing; give both, or neither for the indices")
-    return apply(_where, _truth("where", condition), *promote("where", x1, x2))
+    truth, choices = _truth("where", condition), promote("where", x1, x2)
+    return apply(_zero_where, truth, choices[1]) if type(x1) is int and x1 == 0 else apply(_where, truth, *choices)
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:

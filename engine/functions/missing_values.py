@@ -4,12 +4,22 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.functions import complexes
+from twinshade.functions import (
+    arithmetic,
+    comparisons,
+    complexes,
+    gathering,
+    inspection,
+    logic,
+    shaping,
+    sorting,
+    statistics,
+    summaries,
+)
 from twinshade.functions.promotion import cast
 from twinshade.functions.statistics import averaged, gathered, real_dtype, sorted_axes, squared_size, widened
-from twinshade.shared.dtypes import COMPLEX64, FLOAT32
+from twinshade.shared.dtypes import FLOAT64, floating, is_wide
 from twinshade.shared.shapes import Axes
 
 __all__ = ["nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanprod", "nanstd", "nansum", "nanvar"]
@@ -17,7 +27,7 @@ __all__ = ["nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanprod", 
 
 def _without_nan(op: str, x: ArrayLike, neutral: float) -> Array:
     x = as_array(x, op)
-    return ts.where(ts.isnan(x), neutral, x) if x.dtype.kind in "fc" else x
+    return logic.where(comparisons.isnan(x), neutral, x) if x.dtype.kind in "fc" else x
 
 
 def nansum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -26,7 +36,7 @@ def nansum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: b
     >>> ts.nansum([1, np.nan, 2])
     Array(3., dtype=float32)
     """
-    return ts.sum(_without_nan("nansum", x, 0), axis, dtype, keepdims=keepdims)
+    return statistics.sum(_without_nan("nansum", x, 0), axis, dtype, keepdims=keepdims)
 
 
 def nanprod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -35,11 +45,11 @@ def nanprod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: 
     >>> ts.nanprod([3, np.nan, 2])
     Array(6., dtype=float32)
     """
-    return ts.prod(_without_nan("nanprod", x, 1), axis, dtype, keepdims=keepdims)
+    return statistics.prod(_without_nan("nanprod", x, 1), axis, dtype, keepdims=keepdims)
 
 
 def _present(x: Array, axis: Axes, keepdims: bool) -> Array:
-    return ts.sum(~ts.isnan(x), axis, keepdims=keepdims)
+    return statistics.sum(~comparisons.isnan(x), axis, keepdims=keepdims)
 
 
 def nanmean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -53,10 +63,16 @@ def nanmean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: 
     return cast(mean, averaged("nanmean", x, dtype))
 
 
-def _variance(x: Array, axis: Axes, ddof: float, keepdims: bool) -> Array:
-    deviations = ts.where(ts.isnan(x), 0, widened(x) - nanmean(widened(x), axis, keepdims=True))
-    freedom = _present(x, axis, keepdims) - ddof
-    return ts.where(freedom > 0, ts.sum(squared_size(deviations), axis, keepdims=keepdims) / freedom, math.nan)
+def _deviations(x: Array, axis: Axes) -> Array:
+    """From the mean, and 0 for NaN. A second round takes out the mean's rounding, so a constant has none."""
+    rough = widened(x) - nanmean(widened(x), axis, keepdims=True)
+    return logic.where(comparisons.isnan(x), 0, rough - nanmean(rough, axis, keepdims=True))
+
+
+def _freedom(x: Array, axis: Axes, ddof: float, keepdims: bool) -> Array:
+    count = _present(x, axis, keepdims)
+    freedom = (cast(count, FLOAT64) if is_wide(x.dtype) else count) - ddof
+    return logic.where(freedom > 0, freedom, math.nan)
 
 
 def nanvar(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
@@ -66,7 +82,8 @@ def nanvar(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float
     Array(4., dtype=float32)
     """
     x = as_array(x, "nanvar")
-    return cast(_variance(x, axis, ddof, keepdims), real_dtype(averaged("nanvar", x, dtype)))
+    total = statistics.sum(squared_size(_deviations(x, axis)), axis, keepdims=keepdims)
+    return cast(total / _freedom(x, axis, ddof, keepdims), real_dtype(averaged("nanvar", x, dtype)))
 
 
 def nanstd(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
@@ -76,13 +93,14 @@ def nanstd(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, ddof: float
     Array(2., dtype=float32)
     """
     x = as_array(x, "nanstd")
-    return cast(ts.sqrt(_variance(x, axis, ddof, keepdims)), real_dtype(averaged("nanstd", x, dtype)))
+    total = statistics.length(_deviations(x, axis), sorted_axes("nanstd", x, axis), keepdims)
+    return cast(total / arithmetic.sqrt(_freedom(x, axis, ddof, keepdims)), real_dtype(averaged("nanstd", x, dtype)))
 
 
 def _extreme(op: str, reduce: Callable[..., Array], x: ArrayLike, loser: float, axis: Axes, keepdims: bool) -> Array:
     x = as_array(x, op)
     found = reduce(_without_nan(op, x, loser), axis, keepdims=keepdims)
-    return ts.where(_present(x, axis, keepdims), found, math.nan) if x.dtype.kind == "f" else found
+    return logic.where(_present(x, axis, keepdims), found, math.nan) if x.dtype.kind == "f" else found
 
 
 def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -91,7 +109,7 @@ def nanmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     >>> ts.nanmax([1, np.nan, 2])
     Array(2., dtype=float32)
     """
-    return _extreme("nanmax", ts.max, x, -math.inf, axis, keepdims)
+    return _extreme("nanmax", statistics.max, x, -math.inf, axis, keepdims)
 
 
 def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -100,7 +118,7 @@ def nanmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Arr
     >>> ts.nanmin([1, np.nan, 2])
     Array(1., dtype=float32)
     """
-    return _extreme("nanmin", ts.min, x, math.inf, axis, keepdims)
+    return _extreme("nanmin", statistics.min, x, math.inf, axis, keepdims)
 
 
 def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
@@ -110,13 +128,14 @@ def nan_to_num(x: ArrayLike, /, *, nan: float = 0.0, posinf: float | None = None
     Array([0., 9., 1.], dtype=float32)
     """
     x = as_array(x, "nan_to_num")
-    if x.dtype is COMPLEX64:
+    if x.dtype.kind == "c":
         return complexes.by_plane(lambda plane: nan_to_num(plane, nan=nan, posinf=posinf, neginf=neginf), x)
     if x.dtype.kind != "f":
         return x.copy()
-    limits = ts.finfo(x)
+    limits = inspection.finfo(x)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
-    return cast(ts.where(ts.isnan(x), nan, ts.where(x == math.inf, high, ts.where(x == -math.inf, low, x))), x.dtype)
+    bounded = logic.where(comparisons.isposinf(x), high, logic.where(comparisons.isneginf(x), low, x))
+    return cast(logic.where(comparisons.isnan(x), nan, bounded), x.dtype)
 
 
 def nanmedian(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -128,10 +147,10 @@ def nanmedian(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> 
     op = "nanmedian"
     x = as_array(x, op)
     if not x.size:
-        return ts.median(x, axis, keepdims=keepdims)
+        return summaries.median(x, axis, keepdims=keepdims)
     axes = sorted_axes(op, x, axis)
-    rows = ts.sort(cast(gathered(x, axes), FLOAT32), axis=0)  # NaN sorts last
+    rows = sorting.sort(cast(gathered(x, axes), floating(x.dtype)), axis=0)  # NaN sorts last
     count = _present(rows, 0, keepdims=True)
-    below, above = (ts.take_along_axis(rows, place, axis=0)[0] for place in ((count - 1) // 2, count // 2))
+    below, above = (gathering.take_along_axis(rows, place, axis=0)[0] for place in ((count - 1) // 2, count // 2))
     middle = cast(below / 2 + above / 2, averaged(op, x, None))
-    return ts.expand_dims(middle, axes) if keepdims else middle
+    return shaping.expand_dims(middle, axes) if keepdims else middle

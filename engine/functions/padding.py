@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
+from twinshade.core import trees
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.host import to_host
 from twinshade.core.ops import apply
+from twinshade.functions import creation, joining, logic
 from twinshade.functions.promotion import cast
 from twinshade.functions.shaping import reshape
-from twinshade.functions.slicing import read_box, slice_axis
+from twinshade.functions.slicing import Span, read_box, slice_axis
 from twinshade.shared import shapes
+from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import padding as ops
 from twinshade.shared.ops.padding import Widths
 from twinshade.shared.ops.views import along
+from twinshade.shared.sizes import varies
 
 __all__ = ["pad"]
 
@@ -31,6 +35,11 @@ def _check_pairs(op: str, name: str, shape: tuple[int, ...], count: int) -> None
 
 def as_widths(op: str, name: str, value: Any, count: int) -> Widths:
     """A (before, after) for each of `count` axes, from one number, one pair or a pair for each."""
+    leaves, structure = trees.flatten(value)
+    if varies(leaves):  # their places are broadcast instead, which needs no size's value
+        widths = shapes.integers(op, name, leaves, least=0)
+        places = as_widths(op, name, trees.unflatten(structure, range(len(widths))), count)
+        return tuple((widths[before], widths[after]) for before, after in places)
     given = to_host(value, op=op)
     if not given.size and not count:
         return ()
@@ -69,8 +78,8 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
     if not fills.ndim:
         return apply(ops.pad, x, fills, widths, mode)
     # A side at a time, so that later axes own the corners as in NumPy. The steps fuse into one launch.
-    table: Any = ts if type(constant_values) is Array else np
-    pairs = table.broadcast_to(fills if table is ts else np.asarray(fills), (x.ndim, 2))
+    table: Any = xp if type(constant_values) is Array else np
+    pairs = table.broadcast_to(fills if table is xp else np.asarray(fills), (x.ndim, 2))
     for axis, (before, after) in enumerate(widths):
         for side, pair in enumerate([(before, 0), (0, after)]):
             x = pad(x, {axis: pair}, mode, pairs[axis, side])
@@ -80,18 +89,18 @@ def pad(x: ArrayLike, pad_width: Any, mode: str = "constant", constant_values: A
 @gradient(ops.pad, 0)
 def _pad_gradient(g: Array, y: Array, x: Array, fill: Array, widths: Widths, mode: str) -> Array:
     if mode == "constant":
-        return read_box(g, [range(before, before + n) for (before, _), n in zip(widths, x.shape, strict=True)])
+        return read_box(g, [Span(before, 1, n) for (before, _), n in zip(widths, x.shape, strict=True)])
     for axis, ((before, after), n) in enumerate(zip(widths, x.shape, strict=True)):
         if before or after:
-            sources = reshape(pad(ts.arange(n), (before, after), mode), along((1,) * x.ndim, axis, -1))
+            sources = reshape(pad(creation.arange(n), (before, after), mode), along((1,) * x.ndim, axis, -1))
             places, borders = (
-                ts.concat([slice_axis(whole, axis, 0, before), slice_axis(whole, axis, before + n)], axis=axis)
+                joining.concat([slice_axis(whole, axis, 0, before), slice_axis(whole, axis, before + n)], axis=axis)
                 for whole in (sources, g)
             )
-            g = ts.scatter_along_axis(slice_axis(g, axis, before, before + n), places, borders, axis, "add")
+            g = xp.scatter_along_axis(slice_axis(g, axis, before, before + n), places, borders, axis, "add")
     return g
 
 
 @gradient(ops.pad, 1)
 def _fill_gradient(g: Array, y: Array, x: Array, fill: Array, widths: Widths, mode: str) -> Array | None:
-    return ts.where(pad(ts.ones(x.shape, dtype=ts.bool), widths), 0, g) if mode == "constant" else None
+    return logic.where(pad(creation.ones(x.shape, dtype=BOOL), widths), 0, g) if mode == "constant" else None

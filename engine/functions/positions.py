@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.functions import bounding, creation, joining
 from twinshade.functions.gathering import as_indices, host_indices, locate
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32
@@ -21,11 +22,11 @@ def indices(dimensions: Any, dtype: Any = INT32, sparse: bool = False) -> Array 
     >>> ts.indices((1, 2)).tolist()
     [[[0, 0]], [[0, 1]]]
     """
-    lines = [ts.arange(n, dtype=dtype) for n in shapes.as_shape("indices", dimensions)]
-    grids = ts.meshgrid(*lines, indexing="ij", sparse=sparse)
+    lines = [creation.arange(n, dtype=dtype) for n in shapes.as_shape("indices", dimensions)]
+    grids = creation.meshgrid(*lines, indexing="ij", sparse=sparse)
     if sparse:
         return grids
-    return ts.stack(grids) if grids else ts.zeros(0, dtype)
+    return joining.stack(grids) if grids else creation.zeros(0, dtype)
 
 
 def ix_(*vectors: ArrayLike) -> tuple[Array, ...]:
@@ -39,8 +40,8 @@ def ix_(*vectors: ArrayLike) -> tuple[Array, ...]:
     lines = [as_array(host_indices("ix_", vector), "ix_") for vector in vectors]
     if any(line.ndim != 1 for line in lines):
         raise ShapeError(f"ix_: the indices have shapes {[line.shape for line in lines]}; give a vector for each axis")
-    lines = [ts.flatnonzero(line) if line.dtype is BOOL else line for line in lines]
-    return ts.meshgrid(*lines, indexing="ij", sparse=True)
+    lines = [xp.flatnonzero(line) if line.dtype is BOOL else line for line in lines]
+    return creation.meshgrid(*lines, indexing="ij", sparse=True)
 
 
 def _numbers(op: str, coordinates: Sequence[ArrayLike], sizes: Shape) -> Array:
@@ -50,7 +51,7 @@ def _numbers(op: str, coordinates: Sequence[ArrayLike], sizes: Shape) -> Array:
         known = host_indices(op, given)
         if type(known) is not Array and (wrong := known[(known < 0) | (known >= n)]).size:
             raise ArgumentError(f"{op}: {wrong[0]} is out of range for a size of {n}; give 0 or more, and below that")
-        inside.append(ts.maximum(as_indices(op, known), 0))
+        inside.append(bounding.maximum(as_indices(op, known), 0))
     return locate(op, inside, sizes, "clamp")
 
 

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from functools import partial
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions import complexes, joining, shaping
 from twinshade.functions.promotion import cast, promote
 from twinshade.shared import shapes
 from twinshade.shared.definitions.op import Op
-from twinshade.shared.dtypes import BOOL, COMPLEX64, INT32
+from twinshade.shared.dtypes import BOOL, INT32
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import products as ops
 from twinshade.shared.ops.products import Labels
 from twinshade.shared.shapes import Shape
 
-__all__ = ["dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
+__all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
 
 
 def contract(op: Op, a: Array, b: Array, left: Labels, right: Labels, result: Labels, shape: Shape) -> Array:
@@ -27,9 +27,9 @@ def contract(op: Op, a: Array, b: Array, left: Labels, right: Labels, result: La
 
     if a.dtype is BOOL:
         return cast(product(cast(a, INT32), cast(b, INT32)), BOOL)
-    if a.dtype is COMPLEX64:
-        (p, q), (r, s) = ((ts.real(x), ts.imag(x)) for x in (a, b))
-        return ts.complex(product(p, r) - product(q, s), product(p, s) + product(q, r))
+    if a.dtype.kind == "c":
+        (p, q), (r, s) = ((complexes.real(x), complexes.imag(x)) for x in (a, b))
+        return complexes.complex(product(p, r) - product(q, s), product(p, s) + product(q, r))
     return product(a, b)
 
 
@@ -127,12 +127,12 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     >>> np.asarray(ts.vecdot([[1, 2], [3, 4]], [1, 10])).tolist()
     [21, 43]
     """
-    a, b = (ts.moveaxis(x, shapes.normal_axis("vecdot", axis, x.ndim), -1) for x in promote("vecdot", x1, x2))
+    a, b = (shaping.moveaxis(x, shapes.normal_axis("vecdot", axis, x.ndim), -1) for x in promote("vecdot", x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ShapeError(f"vecdot: the vectors have {a.shape[-1]} and {b.shape[-1]} elements; they must be as long")
     shape = shapes.broadcast("vecdot", a.shape[:-1], b.shape[:-1])
     left, right = tuple(range(1 - a.ndim, 1)), tuple(range(1 - b.ndim, 1))
-    return contract(ops.matmul, ts.conj(a), b, left, right, tuple(range(-len(shape), 0)), shape)
+    return contract(ops.matmul, complexes.conj(a), b, left, right, tuple(range(-len(shape), 0)), shape)
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -141,8 +141,8 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     >>> int(ts.vdot([[1, 2], [3, 4]], [1, 1, 1, 1]))
     10
     """
-    a, b = (ts.reshape(x, (-1,)) for x in promote("vdot", a, b))
-    return _sum_over("vdot", ts.conj(a), b, [0], [0])
+    a, b = (shaping.reshape(x, (-1,)) for x in promote("vdot", a, b))
+    return _sum_over("vdot", complexes.conj(a), b, [0], [0])
 
 
 def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -152,7 +152,7 @@ def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
     [[1, 10], [2, 20]]
     """
     a, b = promote("outer", a, b)
-    return ts.reshape(a, (a.size, 1)) * ts.reshape(b, (1, b.size))
+    return shaping.reshape(a, (a.size, 1)) * shaping.reshape(b, (1, b.size))
 
 
 def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
@@ -164,6 +164,20 @@ def kron(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = promote("kron", a, b)
     rank = max(a.ndim, b.ndim)
     blocks, block = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
-    scales = ts.reshape(a, [size for n in blocks for size in (n, 1)])
-    copies = ts.reshape(b, [size for n in block for size in (1, n)])
-    return ts.reshape(scales * copies, [m * n for m, n in zip(blocks, block, strict=True)])
+    scales = shaping.reshape(a, [size for n in blocks for size in (n, 1)])
+    copies = shaping.reshape(b, [size for n in block for size in (1, n)])
+    return shaping.reshape(scales * copies, [m * n for m, n in zip(blocks, block, strict=True)])
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """Cross products of the vectors of three elements along `axis`. The other axes broadcast.
+
+    >>> np.asarray(ts.cross([1, 0, 0], [0, 1, 0])).tolist()
+    [0, 0, 1]
+    """
+    a, b = (shaping.moveaxis(x, shapes.normal_axis("cross", axis, x.ndim), -1) for x in promote("cross", x1, x2))
+    if (a.shape[-1], b.shape[-1]) != (3, 3):
+        raise ShapeError(f"cross: the vectors have {a.shape[-1]} and {b.shape[-1]} elements; both need 3")
+    shapes.broadcast("cross", a.shape, b.shape)
+    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return joining.stack(parts, axis=axis)

@@ -1,21 +1,22 @@
 """Bringing operands to a common dtype. Python numbers are weakly typed: they raise only the kind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array, asarray, scalar
+from twinshade import functions as xp  # for the families that build on this one
+from twinshade.core.arrays import Array, ArrayLike, as_array, as_exact, asarray, scalar
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
 from twinshade.runtime.placement import Device
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, INT32, DType
+from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_wide
 from twinshade.shared.errors import DTypeError
 from twinshade.shared.ops import elementwise as ops
+from twinshade.shared.sizes import Size
 
 __all__ = ["astype"]
 
-WEAK = {bool: BOOL, int: INT32, float: FLOAT32, complex: COMPLEX64}
+WEAK = {bool: BOOL, int: INT32, Size: INT32, float: FLOAT32, complex: COMPLEX64}
 KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
@@ -28,13 +29,25 @@ def common_dtype(operands: Sequence[Any]) -> DType:
         else:
             dtype = WEAK.get(type(x), FLOAT32)
             weak = dtype if weak is None or KINDS[dtype.kind] > KINDS[weak.kind] else weak
-    if strong is None or (weak is not None and KINDS[weak.kind] > KINDS[strong.kind]):
-        return FLOAT32 if weak is None else weak
+    if strong is None:
+        weak = FLOAT32 if weak is None else weak
+        return dtypes.promote(weak, FLOAT64) if has_wide(operands) else weak
+    if weak is not None and KINDS[weak.kind] > KINDS[strong.kind]:
+        return dtypes.promote(weak, strong) if is_wide(strong) else weak
     return strong
 
 
+def has_wide(values: Iterable[Any]) -> bool:
+    return any(type(x) is Array and is_wide(x._node.spec.dtype) for x in values)
+
+
+def beside(op: str, x: ArrayLike, *others: ArrayLike) -> Array:
+    """An operand as an array. Beside a wide one, data from the host keeps its 64 bits too."""
+    return as_exact(x, op) if has_wide(others) else as_array(x, op)
+
+
 def promote(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]:
-    """The operands as arrays of one dtype. With `inexact`, integers and bools become float32."""
+    """The operands as arrays of one dtype. With `inexact`, integers and bools become floats."""
     singles: list[Array] = []
     for x in operands:  # float32 with Python numbers is most calls, and this way takes half the time
         if type(x) is Array and x._node.spec.dtype is FLOAT32 and x._imag is None:
@@ -47,10 +60,10 @@ def promote(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]
 
 
 def _promote(op: str, operands: Sequence[ArrayLike], inexact: bool) -> list[Array]:
-    given = [x if type(x) is Array or type(x) in WEAK else as_array(x, op) for x in operands]
+    given = [x if type(x) is Array or type(x) in WEAK else beside(op, x, *operands) for x in operands]
     dtype = common_dtype(given)
     if inexact and dtype.kind not in "fc":
-        dtype = FLOAT32
+        dtype = dtypes.floating(dtype)
     return [cast(x, dtype) if type(x) is Array else as_array(x, op, dtype) for x in given]
 
 
@@ -58,12 +71,13 @@ def cast(x: Array, dtype: DType) -> Array:
     """`x` in a supported dtype. It is the same handle if nothing changes, so do not give it to a user."""
     if x.dtype is dtype:
         return x
-    if dtype is COMPLEX64:
-        return Array(cast(x, FLOAT32)._node, ts.zeros(x.shape)._node)
-    if x.dtype is not COMPLEX64:
+    if dtype.kind == "c":
+        parts = (x.real, x.imag) if x.dtype.kind == "c" else (x, xp.zeros(x.shape, dtypes.floating(dtype)))
+        return Array(*(cast(part, dtypes.floating(dtype))._node for part in parts))
+    if x.dtype.kind != "c":
         return apply(ops.astype, x, dtype)
     if dtype is not BOOL:
-        raise DTypeError(f"astype: complex64 cannot become {dtype}; take ts.real, ts.imag or ts.abs first")
+        raise DTypeError(f"astype: {x.dtype} cannot become {dtype}; take ts.real, ts.imag or ts.abs first")
     return x != 0
 
 
@@ -87,6 +101,6 @@ def reinterpret(x: Array, dtype: DType) -> Array:
     """The bits of `x` as another dtype."""
     if x.dtype is dtype:
         return x.copy()
-    if x.itemsize != dtype.itemsize or FLOAT16 in (x.dtype, dtype):
+    if x.itemsize != dtype.itemsize or FLOAT16 in (x.dtype, dtype) or "c" in (x.dtype.kind, dtype.kind):
         raise DTypeError(f"view: {x.dtype} cannot be read as {dtype}; use a dtype of the same size, other than float16")
-    return apply(ops.reinterpret, x, dtype) if FLOAT32 in (x.dtype, dtype) else cast(x, dtype)
+    return apply(ops.reinterpret, x, dtype) if "f" in (x.dtype.kind, dtype.kind) else cast(x, dtype)

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.host import to_host
 from twinshade.core.ops import apply
+from twinshade.functions import creation, gathering, sorting
 from twinshade.functions.shaping import broadcast_to, expand_dims, flat_or_along, ravel, reshape, swapaxes, with_rank
-from twinshade.functions.slicing import read_box
+from twinshade.functions.slicing import read_box, span_of
 from twinshade.shared import shapes
+from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import along
@@ -28,7 +30,7 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> Array:
     """
     x = as_array(x, "flip")
     axes = shapes.normal_axes("flip", axis, x.ndim)
-    return read_box(x, [range(n)[:: -1 if place in axes else 1] for place, n in enumerate(x.shape)])
+    return read_box(x, [span_of(n, slice(None, None, -1 if place in axes else 1)) for place, n in enumerate(x.shape)])
 
 
 def fliplr(x: ArrayLike, /) -> Array:
@@ -118,4 +120,6 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     if counts.size == 1:
         apart = expand_dims(x, axis + 1)
         return reshape(broadcast_to(apart, along(apart.shape, axis + 1, int(counts.item()))), shape)
-    return ts.take(x, ts.searchsorted(ts.cumsum(counts, dtype=ts.int32), ts.arange(total), side="right"), axis=axis)
+    return gathering.take(
+        x, sorting.searchsorted(xp.cumsum(counts, dtype=INT32), creation.arange(total), side="right"), axis=axis
+    )

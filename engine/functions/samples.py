@@ -1,11 +1,24 @@
 """Vectors read as samples of a function."""
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.functions.promotion import promote
+from twinshade.functions import (
+    bounding,
+    complexes,
+    creation,
+    joining,
+    logic,
+    padding,
+    promotion,
+    rearranging,
+    scans,
+    shaping,
+    sorting,
+    statistics,
+)
+from twinshade.functions.promotion import beside, promote
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import UINT32
+from twinshade.shared.dtypes import floating, unsigned
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops.views import along
 from twinshade.shared.shapes import Axes
@@ -21,27 +34,28 @@ def interp(x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: ArrayLike = None, r
     >>> ts.interp([0.5, 9], [0, 1], [10, 20]).tolist()
     [15.0, 20.0]
     """
+    fp = beside("interp", fp, x, xp)
     (x, xp), (fp,) = promote("interp", x, xp, inexact=True), promote("interp", fp, inexact=True)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ShapeError(f"interp: xp and fp have shapes {xp.shape} and {fp.shape}; give vectors of one length above 0")
-    passed = ts.searchsorted(xp, x, side="right")
-    below, above = ts.maximum(passed - 1, 0), ts.minimum(passed, xp.size - 1)
-    fraction = (x - xp[below]) / ts.where(below == above, 1, xp[above] - xp[below])
+    passed = sorting.searchsorted(xp, x, side="right")
+    below, above = bounding.maximum(passed - 1, 0), bounding.minimum(passed, xp.size - 1)
+    fraction = (x - xp[below]) / logic.where(below == above, 1, xp[above] - xp[below])
     values = fp[below] + fraction * (fp[above] - fp[below])
-    values = ts.where(x < xp[0], fp[0] if left is None else left, values)
-    return ts.where(x > xp[-1], fp[-1] if right is None else right, values)
+    values = logic.where(x < xp[0], fp[0] if left is None else left, values)
+    return logic.where(x > xp[-1], fp[-1] if right is None else right, values)
 
 
 def _convolve(op: str, a: ArrayLike, v: ArrayLike, mode: str) -> Array:
-    a, v = (ts.atleast_1d(x) for x in promote(op, a, v))
+    a, v = (shaping.atleast_1d(x) for x in promote(op, a, v))
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
         raise ShapeError(f"{op}: cannot {op} shapes {a.shape} and {v.shape}; give two vectors that are not empty")
     signal, taps = (a, v) if a.size >= v.size else (v, a)
     reach = taps.size - 1
     margins = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
-    padded = ts.pad(signal, margins[shapes.option(op, "mode", mode, margins)])
-    windows = padded[ts.arange(padded.size - reach)[:, None] + ts.arange(taps.size)]
-    return ts.astype(ts.sum(windows * taps[::-1], axis=1), a.dtype)
+    padded = padding.pad(signal, margins[shapes.option(op, "mode", mode, margins)])
+    windows = padded[creation.arange(padded.size - reach)[:, None] + creation.arange(taps.size)]
+    return promotion.astype(statistics.sum(windows * taps[::-1], axis=1), a.dtype)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
@@ -62,8 +76,10 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     op = "correlate"
     a, v = promote(op, a, v)
     if a.size >= v.size:
-        return _convolve(op, a, ts.flip(ts.conj(v)), mode)
-    return ts.flip(_convolve(op, ts.flip(a), ts.conj(v), mode))  # NumPy centres "same" from the other end here
+        return _convolve(op, a, rearranging.flip(complexes.conj(v)), mode)
+    return rearranging.flip(
+        _convolve(op, rearranging.flip(a), complexes.conj(v), mode)
+    )  # NumPy centres "same" from the other end here
 
 
 def separation(op: str, to: Array, start: Array) -> Array:
@@ -71,13 +87,14 @@ def separation(op: str, to: Array, start: Array) -> Array:
     if to.dtype.kind not in "iu":
         to, start = promote(op, to, start, inexact=True)
         return to - start
-    size = (ts.maximum(to, start).astype(UINT32) - ts.minimum(to, start).astype(UINT32)).astype(float)
-    return ts.where(to < start, -size, size)
+    high, low = (end(to, start).astype(unsigned(to.dtype)) for end in (bounding.maximum, bounding.minimum))
+    size = (high - low).astype(floating(to.dtype))
+    return logic.where(to < start, -size, size)
 
 
 def _gaps(op: str, coordinates: ArrayLike, f: Array, axis: int) -> Array:
     """The distances between neighbouring samples of `f` along an axis, in a shape that broadcasts."""
-    x = as_array(coordinates, op)
+    x = beside(op, coordinates, f)
     if x.ndim not in (1, f.ndim) or x.shape[axis if x.ndim > 1 else 0] != f.shape[axis]:
         raise ShapeError(
             f"{op}: coordinates of shape {x.shape} do not fit axis {axis} of shape {f.shape}; give {f.shape[axis]}"
@@ -102,7 +119,7 @@ def trapezoid(y: ArrayLike, x: ArrayLike = None, dx: ArrayLike = 1.0, axis: int 
     (y,) = promote(op, y, inexact=True)
     axis = shapes.normal_axis(op, axis, y.ndim)
     left, right = _neighbours(y, axis)
-    return ts.sum((left + right) / 2 * (dx if x is None else _gaps(op, x, y, axis)), axis)
+    return statistics.sum((left + right) / 2 * (dx if x is None else _gaps(op, x, y, axis)), axis)
 
 
 def _slope(f: Array, axis: int, spacing: ArrayLike) -> Array:
@@ -110,13 +127,13 @@ def _slope(f: Array, axis: int, spacing: ArrayLike) -> Array:
         raise ShapeError(f"gradient: axis {axis} of shape {f.shape} is too short; give at least 2 samples")
     if as_array(spacing, "gradient").ndim:
         gaps = _gaps("gradient", spacing, f, axis)
-        chords = ts.diff(f, axis=axis) / gaps
+        chords = scans.diff(f, axis=axis) / gaps
         (left, right), (before, after) = _neighbours(chords, axis), _neighbours(gaps, axis)
         central = (left * after + right * before) / (before + after)  # of the parabola through three samples
     else:
-        chords = ts.diff(f, axis=axis) / spacing
+        chords = scans.diff(f, axis=axis) / spacing
         central = (slice_axis(f, axis, 2) - slice_axis(f, axis, 0, -2)) / 2 / spacing
-    return ts.concat([slice_axis(chords, axis, 0, 1), central, slice_axis(chords, axis, -1)], axis=axis)
+    return joining.concat([slice_axis(chords, axis, 0, 1), central, slice_axis(chords, axis, -1)], axis=axis)
 
 
 def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axes = None) -> Array | tuple[Array, ...]:

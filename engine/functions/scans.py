@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.core.gradients import gradient, no_gradient
+from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions import joining, padding, shaping
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.rearranging import flip
 from twinshade.functions.shaping import flat_or_along
@@ -15,26 +15,18 @@ from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.ops import scans as ops
-from twinshade.shared.ops.scans import BLOCK
 from twinshade.shared.ops.views import along
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
 
-def scan(x: Array, axis: int, mode: str, keys: Array | None = None) -> Array:
-    """Running totals along an axis, within each run of equal `keys`. Only unkeyed sums and products have gradients."""
-    if x.shape[axis] <= 1:
-        return x.copy()
-    carries = None
-    if x.shape[axis] > BLOCK:
-        last_keys = None if keys is None else slice_axis(keys, axis, BLOCK - 1, -1, BLOCK)
-        carries = scan(apply(ops.block_totals, x, keys, axis, mode), axis, mode, last_keys)
-    return apply(ops.scan, x, keys, axis, mode, carries)
+def scan(x: Array, axis: int, mode: str) -> Array:
+    return x.copy() if x.shape[axis] <= 1 else apply(ops.scan, x, axis, mode)
 
 
 def _delayed(x: Array, axis: int, distance: int, fill: int) -> Array:
     """`x` moved towards the end of an axis."""
-    return ts.pad(slice_axis(x, axis, 0, -distance), {axis: (distance, 0)}, constant_values=fill)
+    return padding.pad(slice_axis(x, axis, 0, -distance), {axis: (distance, 0)}, constant_values=fill)
 
 
 def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
@@ -46,17 +38,12 @@ def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
 
 
 @gradient(ops.scan, 0)
-def _scan_gradient(g: Array, y: Array, x: Array, keys: None, axis: int, mode: str, carries: Array | None) -> Array:
+def _scan_gradient(g: Array, y: Array, x: Array, axis: int, mode: str) -> Array:
     if mode == "add":
         return flip(scan(flip(g, axis), axis, "add"), axis)
     # The products before and after each element, since dividing by it would fail at zero.
     after = _recurrence(_delayed(flip(x, axis), axis, 1, 0), flip(g, axis), axis)
     return _delayed(y, axis, 1, 1) * flip(after, axis)
-
-
-# The rule above covers all that `x` contributes, through the carries too.
-gradient(ops.scan, 4)(no_gradient)
-gradient(ops.block_totals)(no_gradient)
 
 
 def _cumulative(op: str, mode: str, x: ArrayLike, axis: int | None, dtype: Any, include_initial: bool = False) -> Array:
@@ -68,7 +55,7 @@ def _cumulative(op: str, mode: str, x: ArrayLike, axis: int | None, dtype: Any, 
             x = x * _delayed(x, axis, 1 << level, 1)
     else:
         x = scan(x, axis, mode)
-    return ts.pad(cast(x, dtype), {axis: (int(include_initial), 0)}, constant_values=ops.identity(mode, dtype))
+    return padding.pad(cast(x, dtype), {axis: (int(include_initial), 0)}, constant_values=ops.identity(mode, dtype))
 
 
 def _vector_unless_axis(op: str, x: ArrayLike, axis: int | None) -> Array:
@@ -131,7 +118,9 @@ def diff(x: ArrayLike, /, n: int = 1, axis: int = -1, prepend: ArrayLike = None,
     if not n:
         return x.copy()
     pieces = promote("diff", *(piece for piece in (prepend, x, append) if piece is not None))
-    x = ts.concat([piece if piece.ndim else ts.broadcast_to(piece, along(x.shape, axis, 1)) for piece in pieces], axis)
+    x = joining.concat(
+        [piece if piece.ndim else shaping.broadcast_to(piece, along(x.shape, axis, 1)) for piece in pieces], axis
+    )
     for _ in range(min(n, x.shape[axis])):
         later, earlier = slice_axis(x, axis, 1), slice_axis(x, axis, 0, -1)
         x = later != earlier if x.dtype is BOOL else later - earlier

@@ -1,27 +1,25 @@
-"""Writing at integer indices, with the same answer on every run.
+"""Writing at integer indices, with the same answer on every run."""
 
-Many updates are sorted by where they go, those that meet are combined by a scan, and each element of
-the result finds its own by binary search.
-"""
-
+from collections.abc import Callable
 from math import prod
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
-from twinshade.functions.gathering import as_indices, check_along, gather, locate, locate_rows
+from twinshade.functions import bounding, creation, logic, sorting
+from twinshade.functions.gathering import as_indices, as_int32, check_along, gather, gather_block, locate, locate_rows
 from twinshade.functions.promotion import cast
-from twinshade.functions.scans import scan
+from twinshade.functions.rearranging import roll
 from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
-from twinshade.functions.sorting import sort_integers
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import FLOAT16, FLOAT32, INT32
+from twinshade.shared.dtypes import floating
 from twinshade.shared.errors import DTypeError, ShapeError
 from twinshade.shared.ops import gathering as ops
+from twinshade.shared.ops import views
 from twinshade.shared.ops.gathering import NOWHERE
 from twinshade.shared.ops.scans import identity
 from twinshade.shared.ops.views import along
+from twinshade.shared.sizes import varies
 
 __all__ = [
     "put_along_axis",
@@ -34,6 +32,7 @@ __all__ = [
 ]
 
 MODES = ("set", "add", "multiply", "min", "max")
+_SMALL = 2**10  # elements, in an array that is as soon written whole
 _FEW = 32  # updates; looking through these takes one launch, and sorting them at least four
 
 
@@ -47,6 +46,17 @@ def as_values(op: str, values: ArrayLike, x: Array) -> Array:
     return cast(as_array(values, op, x.dtype), x.dtype)
 
 
+def as_update(x: Array, new: Array, count: int, select: Callable[[Array], Array], run: int = 1) -> Array:
+    """`new`, as an update that can run in place. It differs from `x` only in `count` elements that `select` reads.
+
+    Those come in runs of `run`, each of which starts at a multiple of that.
+    """
+    if varies((count, *x.shape)) or not 0 < 8 * count <= x.size * min(run, 4) or x.size < _SMALL:
+        return new
+    numbers = reshape(select(reshape(creation.arange(x.size), x.shape)), (-1, run))
+    return apply(views.update_runs, x, new, numbers[:, 0] // run, run)
+
+
 def scatter(op: str, x: Array, places: Array, updates: Array, axis: int, mode: str) -> Array:
     """`x` with `updates` combined in at `places` along an axis. The places are in range, or NOWHERE."""
     if shapes.option(op, "mode", mode, MODES) not in ("set", "add") and x.dtype.kind == "c":
@@ -55,32 +65,18 @@ def scatter(op: str, x: Array, places: Array, updates: Array, axis: int, mode: s
     updates = stretch(op, updates, along(x.shape, axis, count))
     if not count or not x.size:
         return x.copy()
-    if count <= _FEW:
-        return apply(ops.scatter_few, x, updates, places, axis, mode)
-    keys, order = sort_integers(moveaxis(places, axis, -1))
-    targets = ts.broadcast_to(ts.arange(x.shape[axis]), (*keys.shape[:-1], x.shape[axis]))
-    last = ts.searchsorted(keys, targets, side="right") - 1
-    is_hit = ts.equal(gather(op, keys, last, x.ndim - 1), targets)
-    if mode == "set":
-        merged, last = updates, gather(op, order, last, x.ndim - 1)
-    else:
-        ordered = gather(op, updates, moveaxis(order, -1, axis), axis)
-        merged = scan(cast(ordered, FLOAT32) if x.dtype is FLOAT16 else ordered, axis, mode, moveaxis(keys, -1, axis))
-    sources = moveaxis(ts.where(is_hit, last, NOWHERE), -1, axis)
-    return apply(ops.scatter, x, updates, places, axis, mode, merged, sources)
+    return apply(ops.scatter_few if count <= _FEW else ops.scatter, x, updates, places, axis, mode)
 
 
 @gradient(ops.scatter, None)
 @gradient(ops.scatter_few, None)
 def _scatter_gradient(
-    position: int, g: Array, y: Array, x: Array, updates: Array, places: Array, axis: int, mode: str, *_: Array
+    position: int, g: Array, y: Array, x: Array, updates: Array, places: Array, axis: int, mode: str
 ) -> Array | None:
-    if position > 1:
-        return None  # `merged` is accounted for through `updates`
-    g = cast(g, FLOAT32)
+    g = cast(g, floating(g.dtype))
 
     def at_places(array: Array) -> Array:
-        return gather("scatter", array, ts.maximum(places, 0), axis)
+        return gather("scatter", array, bounding.maximum(places, 0), axis)
 
     def into(base: Array, values: ArrayLike, how: str) -> Array:
         return scatter("scatter", base, places, as_values("scatter", values, base), axis, how)
@@ -88,24 +84,37 @@ def _scatter_gradient(
     if mode == "add":
         found = at_places(g) if position else g
     elif mode == "set" and position:
-        numbers = reshape(ts.arange(places.shape[axis]), along((1,) * x.ndim, axis, -1))
-        winners = into(ts.full(along(places.shape, axis, x.shape[axis]), NOWHERE), numbers, "set")
-        found = ts.where(at_places(winners) == numbers, at_places(g), 0)
+        numbers = reshape(creation.arange(places.shape[axis]), along((1,) * x.ndim, axis, -1))
+        winners = into(creation.full(along(places.shape, axis, x.shape[axis]), NOWHERE), numbers, "set")
+        found = logic.where(at_places(winners) == numbers, at_places(g), 0)
     elif mode == "set":
         found = into(g, 0, "set")
     elif mode == "multiply" and position:
-        # The product of the other factors, without dividing by zero.
-        is_zero = updates == 0
-        factors = ts.where(is_zero, 1, updates)
-        other_zeros = at_places(into(ts.zeros(x.shape, dtype=INT32), is_zero, "add")) - is_zero
-        found = ts.where(other_zeros > 0, 0, at_places(into(g * x, factors, "multiply")) / factors)
+        found = at_places(g * x) * _other_factors(places, cast(updates, g.dtype), axis)
     elif mode == "multiply":
         found = into(g, updates, "multiply")
     else:  # equal extremes share the gradient
         kept, won = x == y, updates == at_places(y)
-        share = g / into(cast(kept, FLOAT32), won, "add")
-        found = ts.where(won, at_places(share), 0) if position else ts.where(kept, share, 0)
-    return ts.where(places == NOWHERE, 0, found) if position else found
+        share = g / into(cast(kept, g.dtype), won, "add")
+        found = logic.where(won, at_places(share), 0) if position else logic.where(kept, share, 0)
+    return logic.where(places == NOWHERE, 0, found) if position else found
+
+
+def _other_factors(places: Array, factors: Array, axis: int) -> Array:
+    """The product of the others that go to the same place. Dividing would fail at zero, and near it."""
+    order = sorting.argsort(moveaxis(places, axis, -1))
+    keys = gather("scatter", moveaxis(places, axis, -1), order, places.ndim - 1)
+    ordered = gather("scatter", moveaxis(factors, axis, -1), order, factors.ndim - 1)
+    numbers = creation.arange(keys.shape[-1])
+
+    def neighbours(values: Array, distance: int) -> Array:
+        is_inside = (numbers >= distance) & (numbers - distance < keys.shape[-1])
+        return logic.where(is_inside & (roll(keys, distance, -1) == keys), roll(values, distance, -1), 1)
+
+    before, after = neighbours(ordered, 1), neighbours(ordered, -1)
+    for level in range((keys.shape[-1] - 1).bit_length()):
+        before, after = before * neighbours(before, 1 << level), after * neighbours(after, -(1 << level))
+    return moveaxis(scatter("scatter", ordered, order, before * after, factors.ndim - 1, "set"), -1, axis)
 
 
 def scatter_block(op: str, x: Array, places: Array, updates: Array, start: int, stop: int, mode: str) -> Array:
@@ -123,7 +132,9 @@ def _scatter_along(op: str, x: ArrayLike, indices: ArrayLike, updates: ArrayLike
     places = locate(op, [indices], (target.shape[axis],), "drop")
     check_along(op, target, places, axis)
     stretch(op, places, along(target.shape, axis, places.shape[axis]))
-    return reshape(scatter(op, target, places, as_values(op, updates, x), axis, mode), x.shape)
+    new = reshape(scatter(op, target, places, as_values(op, updates, x), axis, mode), x.shape)
+    count = prod(along(target.shape, axis, places.shape[axis]))
+    return as_update(x, new, count, lambda y: gather(op, reshape(y, target.shape), places, axis))
 
 
 def scatter_along_axis(
@@ -160,16 +171,20 @@ def scatter_nd(x: ArrayLike, indices: ArrayLike, updates: ArrayLike, /, mode: st
     """
     x = as_array(x, "scatter_nd")
     places, depth = locate_rows("scatter_nd", indices, x.shape, "drop")
-    return scatter_block("scatter_nd", x, places, as_values("scatter_nd", updates, x), 0, depth, mode)
+    new, run = (
+        scatter_block("scatter_nd", x, places, as_values("scatter_nd", updates, x), 0, depth, mode),
+        prod(x.shape[depth:]),
+    )
+    return as_update(x, new, places.size * run, lambda y: gather_block("scatter_nd", y, places, 0, depth), run)
 
 
 def _segments(op: str, x: ArrayLike, segment_ids: ArrayLike, num_segments: int, mode: str) -> Array:
-    x, ids = as_array(x, op), cast(as_indices(op, segment_ids), INT32)
+    x, ids = as_array(x, op), as_int32(as_indices(op, segment_ids))
     count = shapes.integer(op, "num_segments", num_segments, least=0)
     if x.shape[: ids.ndim] != ids.shape:
         raise ShapeError(f"{op}: segment_ids of shape {ids.shape} must match the first axes of shape {x.shape}")
-    start = ts.full((count, *x.shape[ids.ndim :]), identity(mode, x.dtype), dtype=x.dtype)
-    return scatter_block(op, start, ts.where((ids >= 0) & (ids < count), ids, NOWHERE), x, 0, 1, mode)
+    start = creation.full((count, *x.shape[ids.ndim :]), identity(mode, x.dtype), dtype=x.dtype)
+    return scatter_block(op, start, logic.where((ids >= 0) & (ids < count), ids, NOWHERE), x, 0, 1, mode)
 
 
 def segment_sum(x: ArrayLike, segment_ids: ArrayLike, /, num_segments: int) -> Array:

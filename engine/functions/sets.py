@@ -3,8 +3,19 @@
 from math import prod
 from typing import Any, NamedTuple
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array, compute
+from twinshade.functions import (
+    comparisons,
+    creation,
+    gathering,
+    joining,
+    padding,
+    positions,
+    scans,
+    shaping,
+    sorting,
+    statistics,
+)
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
 from twinshade.shared.dtypes import BOOL
@@ -47,10 +58,10 @@ class UniqueInverse(NamedTuple):
 
 def count_chosen(mask: ArrayLike) -> tuple[Array, int]:
     """How many elements of a flattened mask hold up to each, and in all, which is read back."""
-    seen = ts.cumsum(mask)
+    seen = scans.cumsum(mask)
     if type(mask) is not Array:
         return seen, int(mask.sum())
-    ts.compute(seen)
+    compute(seen)
     return seen, int(seen[-1]) if seen.size else 0
 
 
@@ -61,7 +72,7 @@ def flatnonzero(x: ArrayLike, /) -> Array:
     array([1, 2], dtype=int32)
     """
     seen, count = count_chosen(cast(as_array(x, "flatnonzero"), BOOL))
-    return ts.searchsorted(seen, ts.arange(count), side="right")
+    return sorting.searchsorted(seen, creation.arange(count), side="right")
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
@@ -74,7 +85,7 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     if not x.ndim:
         raise ShapeError("nonzero: an array of shape () has no indices; use atleast_1d first")
     found = flatnonzero(x)
-    return (found,) if x.ndim == 1 else ts.unravel_index(found, x.shape)
+    return (found,) if x.ndim == 1 else positions.unravel_index(found, x.shape)
 
 
 def argwhere(x: ArrayLike, /) -> Array:
@@ -83,7 +94,7 @@ def argwhere(x: ArrayLike, /) -> Array:
     >>> np.asarray(ts.argwhere([[0, 5], [0, 0]])).tolist()
     [[0, 1]]
     """
-    return ts.stack(nonzero(ts.expand_dims(as_array(x, "argwhere"))), axis=1)[:, 1:]
+    return joining.stack(nonzero(shaping.expand_dims(as_array(x, "argwhere"))), axis=1)[:, 1:]
 
 
 def _unique(op: str, x: ArrayLike, axis: int | None = None, equal_nan: bool = False) -> UniqueAll:
@@ -91,17 +102,17 @@ def _unique(op: str, x: ArrayLike, axis: int | None = None, equal_nan: bool = Fa
     x, along = flat_or_along(op, given, axis)
     slices = moveaxis(x, along, 0)
     rows = reshape(slices, (slices.shape[0], prod(slices.shape[1:])))
-    order = ts.lexsort(ts.unstack(rows, axis=1)[::-1]) if rows.size else ts.arange(rows.shape[0])
+    order = sorting.lexsort(joining.unstack(rows, axis=1)[::-1]) if rows.size else creation.arange(rows.shape[0])
     ordered = rows[order]
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and x.dtype.kind in "fc":
-        differs &= ~(ts.isnan(ordered[1:]) & ts.isnan(ordered[:-1]))
-    is_first = ts.pad(ts.any(differs, axis=1), (min(order.size, 1), 0), constant_values=True)
-    ts.compute(order, is_first)
+        differs &= ~(comparisons.isnan(ordered[1:]) & comparisons.isnan(ordered[:-1]))
+    is_first = padding.pad(statistics.any(differs, axis=1), (min(order.size, 1), 0), constant_values=True)
+    compute(order, is_first)
     starts = flatnonzero(is_first)
-    indices, inverse = order[starts], (ts.cumsum(is_first) - 1)[ts.argsort(order)]
+    indices, inverse = order[starts], (scans.cumsum(is_first) - 1)[sorting.argsort(order)]
     inverse = reshape(inverse, given.shape) if axis is None else inverse
-    return UniqueAll(ts.take(x, indices, axis=along), indices, inverse, ts.diff(starts, append=order.size))
+    return UniqueAll(gathering.take(x, indices, axis=along), indices, inverse, scans.diff(starts, append=order.size))
 
 
 def unique(
@@ -172,10 +183,10 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: b
     """
     x, members = promote("isin", x1, x2)
     if members.size <= _FEW or x.dtype.kind == "c":
-        found = ts.any(ts.expand_dims(x, -1) == ravel(members), axis=-1)
+        found = statistics.any(shaping.expand_dims(x, -1) == ravel(members), axis=-1)
     else:
-        ordered = ts.sort(members, axis=None)
-        found = ts.take(ordered, ts.searchsorted(ordered, x)) == x
+        ordered = sorting.sort(members, axis=None)
+        found = gathering.take(ordered, sorting.searchsorted(ordered, x)) == x
     return ~found if invert else found
 
 
@@ -185,7 +196,7 @@ def union1d(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> ts.union1d([3, 1], [1, 2]).tolist()
     [1, 2, 3]
     """
-    return unique(ts.concat(promote("union1d", x1, x2), axis=None))
+    return unique(joining.concat(promote("union1d", x1, x2), axis=None))
 
 
 def intersect1d(x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False) -> Array:

@@ -3,13 +3,14 @@
 from math import prod
 from typing import Any
 
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array, as_view
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import AxisError, ShapeError
 from twinshade.shared.ops import views as ops
 from twinshade.shared.shapes import Axes, Shape
+from twinshade.shared.sizes import is_same
 
 __all__ = [
     "atleast_1d",
@@ -30,6 +31,10 @@ __all__ = [
 ]
 
 
+def _is_shape(x: Array, shape: Shape) -> bool:
+    return len(shape) == len(own := x.shape) and all(map(is_same, shape, own))
+
+
 def flat_or_along(op: str, x: ArrayLike, axis: int | None) -> tuple[Array, int]:
     """An array and its axis counted from 0, where None means the one axis of the flattened array."""
     x = as_array(x, op)
@@ -45,14 +50,19 @@ def reshape(x: ArrayLike, /, shape: Any, order: str = "C", *, copy: bool | None 
     x, given = as_array(x, "reshape"), shapes.integers("reshape", "shape", shape)
     known = prod(n for n in given if n != -1)
     sizes = tuple(x.size // known if n == -1 and known else n for n in given)
-    if given.count(-1) > 1 or min(sizes, default=0) < 0 or prod(sizes) != x.size:
+    if given.count(-1) > 1 or any(n < 0 for n in sizes) or prod(sizes) != x.size:
         raise ShapeError(
             f"reshape: cannot make shape {given} from {x.shape}; the sizes must multiply to {x.size}, "
             "and one at most may be -1"
         )
     if shapes.option("reshape", "order", order, ("C", "F")) == "F":
         return transpose(reshape(transpose(x), sizes[::-1]))
-    return x.copy() if sizes == x.shape else apply(ops.reshape, x, sizes)
+    return regrouped(x, sizes)
+
+
+def regrouped(x: Array, shape: Shape) -> Array:
+    """`reshape`, to a shape that is known to fit."""
+    return as_view(x, x.copy() if _is_shape(x, shape) else apply(ops.reshape, x, shape))
 
 
 @gradient(ops.reshape)
@@ -73,7 +83,7 @@ def _permute(op: str, x: Array, axes: Axes) -> Array:
     order = shapes.normal_axes(op, axes, x.ndim)
     if len(order) != x.ndim:
         raise AxisError(f"{op}: axes {axes} do not fit shape {x.shape}; name each of its {x.ndim} axes once")
-    return x.copy() if order == tuple(range(x.ndim)) else apply(ops.transpose, x, order)
+    return as_view(x, x.copy() if order == tuple(range(x.ndim)) else apply(ops.transpose, x, order))
 
 
 @gradient(ops.transpose)
@@ -164,7 +174,7 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
 
 def with_rank(x: Array, rank: int) -> Array:
     """`x` with leading axes of size 1, up to a rank."""
-    return reshape(x, (1,) * (rank - x.ndim) + x.shape)
+    return regrouped(x, (1,) * (rank - x.ndim) + x.shape)
 
 
 def _one_or_all(arrays: list[Array]) -> Any:
@@ -201,11 +211,13 @@ def atleast_3d(*arrays: ArrayLike) -> Any:
 
 def stretch(op: str, x: Array, shape: Shape) -> Array:
     """`broadcast_to` on behalf of the function `op`."""
-    if x.ndim > len(shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)):
+    if _is_shape(x, shape):
+        return x.copy()
+    if x.ndim > len(shape) or any(n not in (m, 1) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)):
         raise ShapeError(
             f"{op}: cannot broadcast shape {x.shape} to {shape}; counted from the last axis, sizes must be equal or 1"
         )
-    return x.copy() if shape == x.shape else apply(ops.broadcast_to, x, shape)
+    return apply(ops.broadcast_to, x, shape)
 
 
 gradient(ops.broadcast_to)(lambda g, y, x, shape: g)

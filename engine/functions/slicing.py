@@ -1,51 +1,85 @@
 """Reading and replacing strided boxes, on which slices, splits and flips are built."""
 
+import operator
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import twinshade as ts
 from twinshade.core import context
-from twinshade.core.arrays import Array, as_array
-from twinshade.core.gradients import gradient
+from twinshade.core.arrays import Array, as_array, as_view
+from twinshade.core.gradients import gradient, no_gradient
 from twinshade.core.ops import apply
+from twinshade.functions import creation, shaping
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import Region, along
+from twinshade.shared.shapes import ceil_div
+from twinshade.shared.sizes import capacity, is_same, is_size, varies
 
 _MAX_MOVES = 4  # each takes one of an op's inputs
 
 
-def _locate(spans: Sequence[range]) -> tuple[Region, list[Array]]:
+class Span(NamedTuple):
+    """Evenly spaced places on an axis. Unlike a `range`, it may hold sizes that are known at run time."""
+
+    start: int
+    step: int
+    length: int
+
+
+def span_of(n: int, part: slice = slice(None)) -> Span:
+    """The places that a slice takes from an axis of `n`."""
+    if not varies((n, part.start, part.stop)):
+        found = range(n)[part]
+        return Span(found.start, found.step, len(found))
+    step = range(1)[:: part.step].step
+    first, end = (0, n) if step > 0 else (n - 1, -1)
+
+    def edge(given: Any, default: int) -> int:
+        if given is None:
+            return default
+        place = given if is_size(given) else operator.index(given)
+        lowest, highest = (first, end) if step > 0 else (end, first)
+        place = place + n if place < 0 else place
+        return place if lowest <= place <= highest else lowest if place < lowest else highest
+
+    start = edge(part.start, first)
+    distance = (edge(part.stop, end) - start) * (1 if step > 0 else -1)
+    return Span(start, step, ceil_div(distance, abs(step)) if distance > 0 else 0)
+
+
+def _locate(spans: Sequence[Span]) -> tuple[Region, list[Array]]:
     """The region that has a span of each axis, and its shifts.
 
     Outside `jit`, far starts are uniforms, so that a loop over rows or batches compiles once.
     """
-    starts = [span.start if span else 0 for span in spans]
+    starts = [span.start if span.length else 0 for span in spans]
     moves: list[tuple[int, int]] = []
     shifts = []
     for axis, span in enumerate(() if context.current().tracing else spans):
-        distance = 4 if axis == len(spans) - 1 and len(span) >= 4 else 1  # whole quads keep loads aligned
+        distance = 4 if axis == len(spans) - 1 and span.length >= 4 else 1  # whole quads keep loads aligned
         count = span.start // distance
-        if span and span.step > 0 and span.start > 1 and count and len(moves) < _MAX_MOVES:
+        if span.length and span.step > 0 and span.start > 1 and count and len(moves) < _MAX_MOVES:
             starts[axis] -= count * distance
             moves.append((axis, distance))
             shifts.append(as_array(count, "slice", INT32))
-    steps = tuple(span.step if len(span) > 1 else 1 for span in spans)
-    return Region(tuple(starts), steps, tuple(map(len, spans)), tuple(moves)), shifts
+    steps = tuple(span.step if capacity(span.length) > 1 else 1 for span in spans)
+    return Region(tuple(starts), steps, tuple(span.length for span in spans), tuple(moves)), shifts
 
 
-def _is_whole(x: Array, spans: Sequence[range]) -> bool:
-    return all(span == range(n) for span, n in zip(spans, x.shape, strict=True))
+def _is_whole(x: Array, spans: Sequence[Span]) -> bool:
+    pairs = zip(spans, x.shape, strict=True)
+    return all((span.step == 1 or n == 1) and is_same(span.length, n) for span, n in pairs)
 
 
-def read_box(x: Array, spans: Sequence[range]) -> Array:
+def read_box(x: Array, spans: Sequence[Span]) -> Array:
     """The elements in a span of each axis."""
     if _is_whole(x, spans):
-        return x.copy()
+        return as_view(x, x.copy())
     region, shifts = _locate(spans)
-    return apply(ops.strided_slice, x, region, *shifts)
+    return as_view(x, apply(ops.strided_slice, x, region, *shifts))
 
 
-def write_box(x: Array, spans: Sequence[range], values: Array) -> Array:
+def write_box(x: Array, spans: Sequence[Span], values: Array) -> Array:
     """`x` with `values`, of the box's shape and of its own dtype, in a span of each axis."""
     if _is_whole(x, spans) or not values.size:
         return (values if values.size else x).copy()
@@ -55,17 +89,35 @@ def write_box(x: Array, spans: Sequence[range], values: Array) -> Array:
 
 def slice_axis(x: Array, axis: int, start: int | None = None, stop: int | None = None, step: int = 1) -> Array:
     """`start:stop:step` along one axis, which counts from 0."""
-    return read_box(x, along([range(n) for n in x.shape], axis, range(x.shape[axis])[start:stop:step]))
+    return read_box(x, along([Span(0, 1, n) for n in x.shape], axis, span_of(x.shape[axis], slice(start, stop, step))))
+
+
+def read_row(x: Array, i: Array) -> Array:
+    """`x[i]`, for an int32 that is in range."""
+    return shaping.reshape(apply(ops.strided_slice, x, _rows(x, 1), i), x.shape[1:])
+
+
+def write_rows(x: Array, i: Array, rows: Array) -> Array:
+    """What `x` becomes by `x[i : i + len(rows)] = rows`, likewise."""
+    return apply(ops.update_slice, x, rows, _rows(x, rows.shape[0]), i)
+
+
+def _rows(x: Array, count: int) -> Region:
+    return Region((0,) * x.ndim, (1,) * x.ndim, (count, *x.shape[1:]), ((0, 1),))
+
+
+gradient(ops.update_runs, 0)(no_gradient)
+gradient(ops.update_runs, 1)(lambda g, *_: g)
 
 
 @gradient(ops.strided_slice)
 def _slice_gradient(g: Array, y: Array, x: Array, region: Region, *shifts: Array) -> Array:
-    return apply(ops.update_slice, ts.zeros(x.shape, dtype=g.dtype), g, region, *shifts)
+    return apply(ops.update_slice, creation.zeros(x.shape, dtype=g.dtype), g, region, *shifts)
 
 
 @gradient(ops.update_slice, 0)
 def _kept_gradient(g: Array, y: Array, x: Array, values: Array, region: Region, *shifts: Array) -> Array:
-    return apply(ops.update_slice, g, ts.zeros(values.shape, dtype=g.dtype), region, *shifts)
+    return apply(ops.update_slice, g, creation.zeros(values.shape, dtype=g.dtype), region, *shifts)
 
 
 @gradient(ops.update_slice, 1)

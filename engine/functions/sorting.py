@@ -1,24 +1,24 @@
 """Sorting, and what follows from it. Every sort is stable, and NaN counts as greater than any number."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.ops import apply
+from twinshade.functions import complexes, creation, gathering, padding
 from twinshade.functions.gathering import check_index, gather
 from twinshade.functions.promotion import promote
-from twinshade.functions.shaping import flat_or_along, moveaxis, reshape, stretch
+from twinshade.functions.shaping import flat_or_along, moveaxis, stretch
 from twinshade.functions.slicing import slice_axis
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import INT32
+from twinshade.shared.dtypes import is_wide
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import sorting as ops
+from twinshade.shared.sizes import varies
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "top_k"]
 
-_LONG = 2**15  # elements; from here on, a merge's shorter searches are worth a launch for its landmarks
+_BLOCK = 2048  # elements, among which `top_k` picks before it sorts what is left
 _KINDS = ("stable", "quicksort", "mergesort", "heapsort")
 
 
@@ -27,25 +27,20 @@ class TopK(NamedTuple):
     indices: Array
 
 
-def sort_integers(keys: Array) -> tuple[Array, Array]:
-    """int32 keys sorted along the last axis, and the places that they came from."""
-    n = keys.shape[-1]
-    rows = reshape(keys, (prod(keys.shape[:-1]), n))
-    pairs = apply(ops.order_runs, rows, apply(ops.rank_in_runs, rows))
-    for level in range(max(shapes.ceil_div(n, ops.RUN) - 1, 0).bit_length()):
-        width = as_array(ops.RUN << level, "sort", INT32)
-        landmarks = apply(ops.merge_landmarks, pairs, width) if keys.size >= _LONG and n > 4 * ops.RUN else None
-        pairs = apply(ops.merge_runs, pairs, width, landmarks)
-    return reshape(slice_axis(pairs, 2, 0, 1), keys.shape), reshape(slice_axis(pairs, 2, 1), keys.shape)
+def _planes(key: Array) -> list[Array]:
+    """Keys of 32 bits that order as this one does, the least significant first."""
+    if key.dtype.kind == "c":
+        return _planes(complexes.imag(key)) + _planes(complexes.real(key))
+    return [apply(ops.key_word, key, is_high) for is_high in (False, True)] if is_wide(key.dtype) else [key]
 
 
 def _order(keys: Sequence[Array], axis: int, descending: bool = False) -> Array:
     """The indices that sort by the last of `keys`, with ties left to the one before, and so on."""
-    planes = [plane for key in keys for plane in ((ts.imag(key), ts.real(key)) if key.dtype.kind == "c" else (key,))]
+    planes = [plane for key in keys for plane in _planes(key)]
     order = None
     for plane in planes:
         ordered = plane if order is None else gather("sort", plane, order, axis)
-        moves = moveaxis(sort_integers(apply(ops.sort_keys, moveaxis(ordered, axis, -1), descending))[1], -1, axis)
+        moves = moveaxis(apply(ops.argsort, moveaxis(ordered, axis, -1), descending), -1, axis)
         order = moves if order is None else gather("sort", order, moves, axis)
     assert order is not None
     return order
@@ -112,7 +107,7 @@ def lexsort(keys: Sequence[ArrayLike], /, axis: int = -1) -> Array:
     array([1, 0, 2], dtype=int32)
     """
     given = [as_array(key, "lexsort") for key in keys]
-    if len({key.shape for key in given}) != 1:
+    if not given or any(key.shape != given[0].shape for key in given):
         raise ShapeError(f"lexsort: needs one or more keys of one shape, not shapes {[key.shape for key in given]}")
     return _order(given, shapes.normal_axis("lexsort", axis, given[0].ndim))
 
@@ -124,11 +119,31 @@ def top_k(x: ArrayLike, k: int, /, axis: int = -1, *, largest: bool = True) -> T
     array([1, 3, 2], dtype=int32)
     """
     k = shapes.integer("top_k", "k", k, least=0)
-    x, order, axis = _sorting("top_k", x, axis, None, largest)
+    x, axis = flat_or_along("top_k", x, axis)
     if k > x.shape[axis]:
         raise ArgumentError(f"top_k: k is {k}, but axis {axis} of shape {x.shape} allows at most {x.shape[axis]}")
-    best = slice_axis(order, axis, 0, k)
+    if len(_planes(x)) == 1 and _is_narrowed(x.shape[axis], k):
+        keys = apply(ops.keys_of, moveaxis(x, axis, -1))
+        best = moveaxis(_least(~keys if largest else keys, k), -1, axis)
+    else:
+        best = slice_axis(_order([x], axis, bool(largest)), axis, 0, k)
     return TopK(gather("top_k", x, best, axis), best)
+
+
+def _is_narrowed(n: int, k: int) -> bool:
+    return not varies((n, k)) and n > 2 * _BLOCK and 0 < 16 * k <= _BLOCK
+
+
+def _least(keys: Array, k: int) -> Array:
+    """The places of the first `k` in order along the last axis. They are among the first `k` of its blocks."""
+    *outer, n = keys.shape
+    if not _is_narrowed(n, k):
+        return apply(ops.argsort, keys, False)[..., :k]
+    count = shapes.ceil_div(n, _BLOCK)
+    keys = padding.pad(keys, [*[(0, 0)] * len(outer), (0, count * _BLOCK - n)], constant_values=2**31 - 1)
+    within = _least(keys.reshape(*outer, count, _BLOCK), k) + creation.arange(count)[:, None] * _BLOCK
+    places = within.reshape(*outer, count * k)
+    return gather("top_k", places, _least(gather("top_k", keys, places, len(outer)), k), len(outer))
 
 
 def searchsorted(x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike = None) -> Array:
@@ -146,6 +161,6 @@ def searchsorted(x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: Ar
     if not ordered.ndim or (ordered.ndim > 1 and ordered.ndim != values.ndim):
         raise ShapeError(f"{op}: cannot search shape {ordered.shape} for {values.shape}; give a vector, or equal ranks")
     if sorter is not None:
-        ordered = ts.take_along_axis(ordered, sorter)
+        ordered = gathering.take_along_axis(ordered, sorter)
     stretch(op, ordered, (*values.shape[:-1], ordered.shape[-1]))
     return apply(ops.searchsorted, ordered, values, shapes.option(op, "side", side, ("left", "right")))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.functions import gathering, joining, shaping
 from twinshade.functions.gathering import host_indices
 from twinshade.functions.scattering import as_values
 from twinshade.functions.shaping import flat_or_along, stretch, with_rank
@@ -31,7 +31,7 @@ def delete(x: ArrayLike, obj: Any, axis: int | None = None) -> Array:
         kept = np.delete(np.arange(n), unwanted)
     except (IndexError, TypeError, ValueError) as error:
         raise IndexingError(f"{op}: {error}; give a slice, integers within {n} places, or a mask of {n}") from None
-    return ts.take(x, kept, axis=axis)
+    return gathering.take(x, kept, axis=axis)
 
 
 def insert(x: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
@@ -47,10 +47,10 @@ def insert(x: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -
     if places.dtype == BOOL and places.ndim == 1:
         places = np.flatnonzero(places)
     if not places.ndim:
-        values = ts.moveaxis(values, 0, axis)  # so that a vector fills one new row or column
+        values = shaping.moveaxis(values, 0, axis)  # so that a vector fills one new row or column
     count = values.shape[axis] if places.size == 1 and values.ndim == x.ndim else places.size
     try:
         order = np.insert(np.arange(n), places, np.arange(n, n + count))
     except (IndexError, TypeError, ValueError) as error:
         raise IndexingError(f"{op}: {error}; give a slice, or integers from {-n} to {n}") from None
-    return ts.take(ts.concat([x, stretch(op, values, along(x.shape, axis, count))], axis), order, axis=axis)
+    return gathering.take(joining.concat([x, stretch(op, values, along(x.shape, axis, count))], axis), order, axis=axis)

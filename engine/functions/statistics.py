@@ -4,14 +4,15 @@ import builtins
 import math
 from typing import Any
 
-import twinshade as ts
+from twinshade import functions as xp  # for the families that build on this one
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions import arithmetic, creation, joining, logic, shaping
 from twinshade.functions.promotion import cast
 from twinshade.shared import dtypes, shapes
 from twinshade.shared.definitions.op import Op
-from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.dtypes import BOOL, INT32, UINT32, DType, floating
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import reductions as ops
 from twinshade.shared.ops import views
@@ -61,13 +62,13 @@ def accumulated(op: str, x: ArrayLike, dtype: Any) -> tuple[Array, DType]:
     """The terms of a sum or a product, and the dtype of its result."""
     x = as_array(x, op)
     if dtype is None:
-        return x, {"b": INT32, "i": INT32, "u": UINT32}.get(x.dtype.kind, x.dtype)
+        return x, x.dtype if x.dtype.kind in "fc" or x.itemsize >= 4 else UINT32 if x.dtype.kind == "u" else INT32
     dtype = dtypes.canonical(dtype, op)
     return cast(x, dtype), dtype
 
 
 def real_dtype(dtype: DType) -> DType:
-    return FLOAT32 if dtype is COMPLEX64 else dtype
+    return floating(dtype) if dtype.kind == "c" else dtype
 
 
 def sum(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -92,7 +93,7 @@ def prod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: boo
     Array([ 2, 12], dtype=int32)
     """
     x, dtype = accumulated("prod", x, dtype)
-    if dtype is not COMPLEX64:
+    if dtype.kind != "c":
         return _reduce(ops.prod, x, axis, keepdims, dtype)
     axes = sorted_axes("prod", x, axis)
     product = _complex_product(gathered(x, axes))
@@ -101,7 +102,7 @@ def prod(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: boo
 
 def gathered(x: Array, axes: Shape) -> Array:
     """`x` with these axes made into one, which comes first."""
-    moved = ts.moveaxis(x, axes, tuple(range(len(axes))))
+    moved = shaping.moveaxis(x, axes, tuple(range(len(axes))))
     return moved.reshape(_count(x, axes), *moved.shape[len(axes) :])
 
 
@@ -109,7 +110,7 @@ def _complex_product(rows: Array) -> Array:
     """By halves, because a reduction has one real result."""
     while len(rows) != 1:
         if len(rows) % 2 or not len(rows):
-            rows = ts.concat([rows, ts.ones((1, *rows.shape[1:]), COMPLEX64)])
+            rows = joining.concat([rows, creation.ones((1, *rows.shape[1:]), rows.dtype)])
         else:
             rows = rows[: len(rows) // 2] * rows[len(rows) // 2 :]
     return rows[0]
@@ -117,13 +118,11 @@ def _complex_product(rows: Array) -> Array:
 
 @gradient(ops.prod)
 def _prod_gradient(g: Array, y: Array, x: Array, axes: Shape, dtype: DType) -> Array:
-    """The product of the others. Zeros cannot be divided out, so they are multiplied apart from the rest."""
-    is_zero = x == 0
-    nonzero, zeros = ts.where(is_zero, 1, x), ts.where(is_zero, x, 0)
-    other_zeros = sum(is_zero, axes, keepdims=True) - is_zero
-    lone_zero = sum(zeros, axes, keepdims=True) - zeros  # 0, but with the slope that second derivatives need
-    of_zeros = ts.where(other_zeros == 0, 1, ts.where(other_zeros == 1, lone_zero, 0))
-    return _restored(g, x, axes) * (prod(nonzero, axes, keepdims=True) / nonzero) * of_zeros
+    """The product of the others, as those before times those after. Dividing would fail at zero, and near it."""
+    rows = gathered(x, axes)
+    before, after = (xp.cumulative_prod(side[:-1], axis=0, include_initial=True) for side in (rows, rows[::-1]))
+    others = (before * after[::-1]).reshape(*(x.shape[axis] for axis in axes), *y.shape)
+    return _restored(g, x, axes) * shaping.moveaxis(others, tuple(range(len(axes))), axes)
 
 
 def _count(x: Array, axes: Shape) -> int:
@@ -134,7 +133,7 @@ def averaged(op: str, x: Array, dtype: Any) -> DType:
     """The dtype of a mean of `x`."""
     if dtype is not None:
         return dtypes.canonical(dtype, op)
-    return x.dtype if x.dtype.kind in "fc" else FLOAT32
+    return x.dtype if x.dtype.kind in "fc" else floating(x.dtype)
 
 
 def mean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
@@ -150,28 +149,49 @@ def mean(x: ArrayLike, /, axis: Axes = None, dtype: Any = None, *, keepdims: boo
 
 @gradient(ops.mean)
 def _mean_gradient(g: Array, y: Array, x: Array, axes: Shape, dtype: DType) -> Array:
-    return _sum_gradient(cast(g, FLOAT32) / _count(x, axes), y, x, axes, dtype)
+    return _sum_gradient(widened(g) / _count(x, axes), y, x, axes, dtype)
 
 
 def squared_size(x: Array) -> Array:
-    return ts.square(x.real) + ts.square(x.imag) if x.dtype is COMPLEX64 else ts.square(x)
+    return xp.square(x.real) + xp.square(x.imag) if x.dtype.kind == "c" else xp.square(x)
 
 
 def widened(x: Array) -> Array:
-    return x if x.dtype is COMPLEX64 else cast(x, FLOAT32)
+    return x if x.dtype.kind == "c" else cast(x, floating(x.dtype))
 
 
-def _variance(
-    op: str, x: ArrayLike, axis: Axes, dtype: Any, correction: float, ddof: float, keepdims: bool
-) -> tuple[Array, DType]:
-    """In float32, with the dtype that it should end in. Two passes, since a mean of squares cancels."""
+def centered(x: Array, axes: Shape) -> Array:
+    """`x` less its mean. Counting from the first element keeps a mean that rounds from giving a constant a spread."""
+    rest = mean(apply(ops.less_first, x, axes), axes, keepdims=True)
+    return apply(ops.less_first, x, axes) - rest  # applied twice, since a map with two readers would be stored
+
+
+@gradient(ops.less_first)
+def _less_first_gradient(g: Array, y: Array, x: Array, axes: Shape) -> Array:
+    """The first element counts as a constant, since `centered` gives the same for any shift."""
+    return g
+
+
+def length(x: Array, axes: Shape, keepdims: bool, divisor: float = 1) -> Array:
+    """The root of the sum of squared magnitudes over `divisor`, in 32 bits or more. No square leaves the range."""
+    if x.dtype.kind == "c":
+        root = apply(ops.length, joining.stack([x.real, x.imag], axis=-1), (*sorted(axes), x.ndim), divisor)
+    else:
+        root = apply(ops.length, widened(x), tuple(sorted(axes)), divisor)
+    return _restored(root, x, axes) if keepdims else root
+
+
+@gradient(ops.length)
+def _length_gradient(g: Array, y: Array, x: Array, axes: Shape, divisor: float) -> Array:
+    return _restored(g / divisor, x, axes) * arithmetic.over_length(x, _restored(y, x, axes))
+
+
+def _deviations(op: str, x: Array, axis: Axes, correction: float, ddof: float) -> tuple[Array, Shape, float]:
+    """In 32 bits or more, with their axes and their degrees of freedom. A mean of plain squares would cancel."""
     if correction and ddof:
         raise ArgumentError(f"{op}: correction={correction} and ddof={ddof} are the same option; give one")
-    x = as_array(x, op)
-    axes, wide = sorted_axes(op, x, axis), widened(x)
-    squares = squared_size(wide - mean(wide, axes, keepdims=True))
-    freedom = builtins.max(_count(x, axes) - (correction or ddof), 0)
-    return sum(squares, axes, keepdims=keepdims) / freedom, real_dtype(averaged(op, x, dtype))
+    axes = sorted_axes(op, x, axis)
+    return centered(widened(x), axes), axes, builtins.max(_count(x, axes) - (correction or ddof), 0)
 
 
 def var(
@@ -189,7 +209,10 @@ def var(
     >>> ts.var([30001, 30002, 30003], correction=1)
     Array(1., dtype=float32)
     """
-    return cast(*_variance("var", x, axis, dtype, correction, ddof, keepdims))
+    x = as_array(x, "var")
+    deviations, axes, freedom = _deviations("var", x, axis, correction, ddof)
+    variance = sum(squared_size(deviations), axes, keepdims=keepdims) / freedom
+    return cast(variance, real_dtype(averaged("var", x, dtype)))
 
 
 def std(
@@ -207,8 +230,10 @@ def std(
     >>> ts.std([1, 5])
     Array(2., dtype=float32)
     """
-    variance, dtype = _variance("std", x, axis, dtype, correction, ddof, keepdims)
-    return cast(ts.sqrt(variance), dtype)
+    x = as_array(x, "std")
+    deviations, axes, freedom = _deviations("std", x, axis, correction, ddof)
+    spread = length(deviations, axes, keepdims, freedom) if freedom else length(deviations, axes, keepdims) / 0
+    return cast(spread, real_dtype(averaged("std", x, dtype)))
 
 
 def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -234,7 +259,7 @@ def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
 def _extreme_gradient(g: Array, y: Array, x: Array, axes: Shape) -> Array:
     """Ties share it equally."""
     chosen = x == _restored(y, x, axes)
-    return ts.where(chosen, _restored(g / sum(chosen, axes), x, axes), 0)
+    return logic.where(chosen, _restored(g / sum(chosen, axes), x, axes), 0)
 
 
 def _truths(op: str, x: ArrayLike, axis: Axes) -> tuple[Array, Shape]:

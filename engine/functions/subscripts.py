@@ -12,10 +12,10 @@ from math import prod
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
-import twinshade as ts
 from twinshade.core.arrays import Array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions import statistics
 from twinshade.functions.products import contract
 from twinshade.functions.promotion import promote
 from twinshade.shared.dtypes import BOOL
@@ -129,7 +129,7 @@ def _alone(term: Term, uses: Counter[int]) -> Term:
     labels = tuple(dict.fromkeys(term.labels))
     x = term.array if labels == term.labels else apply(ops.take_diagonals, *term, labels)
     if axes := tuple(axis for axis, label in enumerate(labels) if uses[label] == 1):
-        x = ts.any(x, axis=axes) if x.dtype is BOOL else ts.sum(x, axis=axes, dtype=x.dtype)
+        x = statistics.any(x, axis=axes) if x.dtype is BOOL else statistics.sum(x, axis=axes, dtype=x.dtype)
     return Term(x, tuple(label for label in labels if uses[label] > 1))
 
 

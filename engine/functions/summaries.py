@@ -5,13 +5,26 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.core.host import to_host
+from twinshade.core.host import to_host, to_numpy
+from twinshade.functions import (
+    arithmetic,
+    bounding,
+    comparisons,
+    complexes,
+    creation,
+    diagonals,
+    inspection,
+    joining,
+    logic,
+    shaping,
+    statistics,
+)
 from twinshade.functions.promotion import cast, promote
+from twinshade.functions.selection import ranked
 from twinshade.functions.statistics import averaged, gathered, sorted_axes, widened
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import FLOAT32
+from twinshade.shared.dtypes import FLOAT32, floating
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.shapes import Axes
 
@@ -25,7 +38,7 @@ def ptp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     Array(6, dtype=int32)
     """
     x = as_array(x, "ptp")
-    return ts.max(x, axis, keepdims=keepdims) - ts.min(x, axis, keepdims=keepdims)
+    return statistics.max(x, axis, keepdims=keepdims) - statistics.min(x, axis, keepdims=keepdims)
 
 
 def average(x: ArrayLike, /, axis: Axes = None, weights: ArrayLike = None, *, keepdims: bool = False) -> Array:
@@ -35,32 +48,34 @@ def average(x: ArrayLike, /, axis: Axes = None, weights: ArrayLike = None, *, ke
     Array(2., dtype=float32)
     """
     if weights is None:
-        return ts.mean(x, axis, keepdims=keepdims)
+        return statistics.mean(x, axis, keepdims=keepdims)
     x, weights = promote("average", x, weights, inexact=True)
     if weights.shape != x.shape:
         axes = shapes.normal_axes("average", axis, x.ndim)
         if weights.shape != (wanted := tuple(x.shape[n] for n in axes)):
             raise ShapeError(f"average: weights of shape {weights.shape} fit neither {x.shape} nor its axes' {wanted}")
-        weights = ts.moveaxis(weights.reshape(wanted + (1,) * (x.ndim - len(axes))), tuple(range(len(axes))), axes)
-    total = ts.sum(widened(x) * weights, axis, keepdims=keepdims)
-    return cast(total / ts.sum(widened(weights), axis, keepdims=keepdims), x.dtype)
+        weights = shaping.moveaxis(weights.reshape(wanted + (1,) * (x.ndim - len(axes))), tuple(range(len(axes))), axes)
+    total = statistics.sum(widened(x) * weights, axis, keepdims=keepdims)
+    return cast(total / statistics.sum(widened(weights), axis, keepdims=keepdims), x.dtype)
 
 
 def _quantiles(op: str, x: ArrayLike, q: Any, whole: int, axis: Axes, keepdims: bool) -> Array:
     """`q` counts in parts of `whole`. Its positions are found on the host, in float64."""
     x, shape = as_array(x, op), to_host(q, FLOAT32, op).shape
-    shares = np.asarray(q, np.float64).ravel() / whole
+    shares = np.asarray(to_numpy(q, op), np.float64).ravel() / whole
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ArgumentError(f"{op}: q must lie between 0 and {whole}, not {q!r}")
     axes = sorted_axes(op, x, axis)
-    rows = ts.sort(cast(gathered(x, axes), FLOAT32), axis=0)
+    rows = cast(gathered(x, axes), floating(x.dtype))
     if not len(rows):
-        rows = ts.full((1, *rows.shape[1:]), math.nan)
+        rows = creation.full((1, *rows.shape[1:]), math.nan, rows.dtype)
     positions = shares * (len(rows) - 1)
-    below, above = (ts.take(rows, pick(positions).astype(np.int32), axis=0) for pick in (np.floor, np.ceil))
-    weight = as_array(positions % 1, op).reshape(len(shares), *(1,) * (rows.ndim - 1))
-    values = ts.where(below == above, below, below * (1 - weight) + above * weight)
-    values = cast(ts.where(ts.isnan(rows[-1]), math.nan, values), averaged(op, x, None))  # NaN sorts last
+    ends = ranked(rows, np.concatenate([np.floor(positions), np.ceil(positions)]))
+    below, above = ends[: len(shares)], ends[len(shares) :]
+    weight = as_array(positions % 1, op, rows.dtype).reshape(len(shares), *(1,) * (rows.ndim - 1))
+    tied = below + logic.where(comparisons.isinf(below), 0, above - below) * weight  # exact, with a slope in both
+    values = logic.where(below == above, tied, below * (1 - weight) + above * weight)
+    values = cast(logic.where(statistics.any(comparisons.isnan(rows), 0), math.nan, values), averaged(op, x, None))
     kept = [1 if n in axes else size for n, size in enumerate(x.shape)] if keepdims else rows.shape[1:]
     return values.reshape((*shape, *kept))
 
@@ -109,10 +124,10 @@ def cov(
     Array([[ 1., -2.],
            [-2.,  4.]], dtype=float32)
     """
-    rows = ts.concat([_variables("cov", part, rowvar) for part in (x, y) if part is not None])
-    rows = rows - ts.mean(rows, 1, keepdims=True)
+    rows = joining.concat([_variables("cov", part, rowvar) for part in (x, y) if part is not None])
+    rows = statistics.centered(rows, (1,))
     freedom = max(rows.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    matrix = rows @ ts.conj(rows).T / freedom
+    matrix = rows @ complexes.conj(rows).T / freedom
     return matrix.reshape(()) if len(rows) == 1 else matrix
 
 
@@ -124,6 +139,6 @@ def corrcoef(x: ArrayLike, /, y: ArrayLike = None, rowvar: bool = True) -> Array
            [-1.,  1.]], dtype=float32)
     """
     matrix = cov(x, y, rowvar)
-    spread = ts.sqrt((ts.diagonal(matrix) if matrix.ndim else matrix).real)
+    spread = arithmetic.sqrt((diagonals.diagonal(matrix) if matrix.ndim else matrix).real)
     ratios = matrix / spread / (spread[:, None] if matrix.ndim else spread)
-    return ratios if ts.iscomplexobj(ratios) else ts.clip(ratios, -1, 1)
+    return ratios if inspection.iscomplexobj(ratios) else bounding.clip(ratios, -1, 1)

@@ -2,8 +2,8 @@
 
 import math
 
-import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.functions import creation, transcendental
 from twinshade.shared import shapes
 
 __all__ = ["blackman", "hamming", "hanning"]
@@ -11,8 +11,8 @@ __all__ = ["blackman", "hamming", "hanning"]
 
 def _cosine_sum(op: str, size: int, *weights: float) -> Array:
     size = max(shapes.integer(op, "M", size), 0)
-    angles = ts.linspace(-math.pi, math.pi, size) if size > 1 else ts.zeros(size)
-    return sum((weight * ts.cos(k * angles) for k, weight in enumerate(weights)), ts.zeros(size))
+    angles = creation.linspace(-math.pi, math.pi, size) if size > 1 else creation.zeros(size)
+    return sum((weight * transcendental.cos(k * angles) for k, weight in enumerate(weights)), creation.zeros(size))
 
 
 def hanning(M: int) -> Array:

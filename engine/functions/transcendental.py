@@ -2,10 +2,11 @@
 
 import math
 
-import twinshade as ts
 from twinshade.core.arrays import Array, ArrayLike, as_array
-from twinshade.functions import complex_maths
-from twinshade.functions.pointwise import elementwise
+from twinshade.functions import arithmetic, bounding, comparisons, complex_maths, logic
+from twinshade.functions.pointwise import Function, elementwise
+from twinshade.functions.promotion import cast, promote
+from twinshade.shared.dtypes import FLOAT16, FLOAT32, is_wide
 from twinshade.shared.expressions import maths
 
 __all__ = [
@@ -124,8 +125,17 @@ def log10(x: ArrayLike, /) -> Array:
     return _log10(x)
 
 
+# The sigmoid, with a slope taken from its argument, which keeps its digits in both tails.
+logistic: Function = elementwise("logistic", maths.sigmoid, lambda g, y, x: g * logistic(x) * logistic(-x))
+
+
+def _share(own: Array, other: Array) -> Array:
+    """The part of exp(own) + exp(other) that is the first. Their logarithm is too coarse to tell when it is large."""
+    return logistic(logic.where(comparisons.isinf(own) & (own == other), 0, own - other))
+
+
 _logaddexp = elementwise(
-    "logaddexp", maths.logaddexp, lambda g, y, a, b: g * exp(a - y), lambda g, y, a, b: g * exp(b - y)
+    "logaddexp", maths.logaddexp, lambda g, y, a, b: g * _share(a, b), lambda g, y, a, b: g * _share(b, a)
 )
 
 
@@ -186,7 +196,12 @@ def tan(x: ArrayLike, /) -> Array:
     return _tan(x)
 
 
-_asin = elementwise("asin", maths.asin, lambda g, y, x: g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complex_maths.asin)
+# 1 - x². As a product it keeps its digits near ±1, but the product's own gradient would cancel near 0.
+_one_less_square = elementwise("one_less_square", lambda x: (1 - x) * (1 + x), lambda g, y, x: -2 * g * x)
+
+_asin = elementwise(
+    "asin", maths.asin, lambda g, y, x: g * arithmetic.rsqrt(_one_less_square(x)), on_complex=complex_maths.asin
+)
 
 
 def asin(x: ArrayLike, /) -> Array:
@@ -198,7 +213,9 @@ def asin(x: ArrayLike, /) -> Array:
     return _asin(x)
 
 
-_acos = elementwise("acos", maths.acos, lambda g, y, x: -g * ts.rsqrt((1 - x) * (1 + x)), on_complex=complex_maths.acos)
+_acos = elementwise(
+    "acos", maths.acos, lambda g, y, x: -g * arithmetic.rsqrt(_one_less_square(x)), on_complex=complex_maths.acos
+)
 
 
 def acos(x: ArrayLike, /) -> Array:
@@ -222,8 +239,17 @@ def atan(x: ArrayLike, /) -> Array:
     return _atan(x)
 
 
+def _over_squared_radius(x: Array, a: Array, b: Array) -> Array:
+    """x / (a² + b²), without the squares, which may leave the range. It is 0 at the origin."""
+    radius = arithmetic.hypot(a, b)
+    return arithmetic.over_length(arithmetic.over_length(x, radius), radius)
+
+
 _atan2 = elementwise(
-    "atan2", maths.atan2, lambda g, y, a, b: g * b / (a * a + b * b), lambda g, y, a, b: -g * a / (a * a + b * b)
+    "atan2",
+    maths.atan2,
+    lambda g, y, a, b: g * _over_squared_radius(b, a, b),
+    lambda g, y, a, b: -g * _over_squared_radius(a, a, b),
 )
 
 
@@ -272,7 +298,7 @@ def tanh(x: ArrayLike, /) -> Array:
     return _tanh(x)
 
 
-_asinh = elementwise("asinh", maths.asinh, lambda g, y, x: g / ts.hypot(x, 1), on_complex=complex_maths.asinh)
+_asinh = elementwise("asinh", maths.asinh, lambda g, y, x: g / arithmetic.hypot(x, 1), on_complex=complex_maths.asinh)
 
 
 def asinh(x: ArrayLike, /) -> Array:
@@ -285,7 +311,10 @@ def asinh(x: ArrayLike, /) -> Array:
 
 
 _acosh = elementwise(
-    "acosh", maths.acosh, lambda g, y, x: g * ts.rsqrt(x - 1) * ts.rsqrt(x + 1), on_complex=complex_maths.acosh
+    "acosh",
+    maths.acosh,
+    lambda g, y, x: g * arithmetic.rsqrt(x - 1) * arithmetic.rsqrt(x + 1),
+    on_complex=complex_maths.acosh,
 )
 
 
@@ -298,7 +327,7 @@ def acosh(x: ArrayLike, /) -> Array:
     return _acosh(x)
 
 
-_atanh = elementwise("atanh", maths.atanh, lambda g, y, x: g / ((1 - x) * (1 + x)), on_complex=complex_maths.atanh)
+_atanh = elementwise("atanh", maths.atanh, lambda g, y, x: g / _one_less_square(x), on_complex=complex_maths.atanh)
 
 
 def atanh(x: ArrayLike, /) -> Array:
@@ -340,12 +369,24 @@ def cbrt(x: ArrayLike, /) -> Array:
     return _cbrt(x)
 
 
+_SINC_SERIES = [(-(math.pi**2)) ** n / math.factorial(2 * n + 1) for n in range(12)]  # in x², for |x| below 1/2
+
+
 def sinc(x: ArrayLike, /) -> Array:
     """sin(πx) / πx, which is 1 at 0.
 
     >>> ts.sinc([0, 0.5]).round(3)
     Array([1.   , 0.637], dtype=float32)
     """
-    angle = as_array(x, "sinc") * math.pi
-    away = ts.where(angle == 0, 1, angle)
-    return ts.where(angle == 0, 1 - angle * angle / 6, sin(away) / away)  # the square is for second derivatives
+    (given,) = promote("sinc", x, inexact=True)
+    x = cast(given, FLOAT32) if given.dtype is FLOAT16 else given
+    is_near = abs(x) < 0.5  # where the derivatives of the quotient cancel
+    square, away = arithmetic.square(logic.where(is_near, x, 0)), logic.where(is_near, 1, x)
+    terms = _SINC_SERIES if is_wide(x.dtype) else _SINC_SERIES[:8]
+    series = terms[-1] * square
+    for coefficient in terms[-2:0:-1]:
+        series = (series + coefficient) * square
+    whole = bounding.round(away.real)  # taken out first, since rounding a large πx loses the angle
+    sine = sin((away - whole) * math.pi)
+    sine = logic.where(bounding.floor(whole / 2) * 2 == whole, sine, -sine)
+    return cast(logic.where(is_near, 1 + series, sine / math.pi / away), given.dtype)

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike
+from twinshade import functions as xp
+from twinshade.core.arrays import Array, ArrayLike, asarray
 from twinshade.core.options import numbers
 from twinshade.nn.arguments import widened
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import HostArray
+from twinshade.shared.dtypes import INT32, HostArray
 from twinshade.shared.errors import ShapeError
 
 _BLOCK = 128  # rows of overlaps in one read
@@ -31,12 +31,13 @@ def box_iou(boxes: ArrayLike, others: ArrayLike) -> Array:
     shapes.broadcast("box_iou", a.shape[:-3], b.shape[:-3])
 
     def sides(axis: int) -> tuple[Array, Array, Array]:
-        a_low, b_low = (ts.minimum(box[..., axis], box[..., axis + 2]) for box in (a, b))
-        a_high, b_high = (ts.maximum(box[..., axis], box[..., axis + 2]) for box in (a, b))
-        return a_high - a_low, b_high - b_low, ts.maximum(ts.minimum(a_high, b_high) - ts.maximum(a_low, b_low), 0)
+        a_low, b_low = (xp.minimum(box[..., axis], box[..., axis + 2]) for box in (a, b))
+        a_high, b_high = (xp.maximum(box[..., axis], box[..., axis + 2]) for box in (a, b))
+        return a_high - a_low, b_high - b_low, xp.maximum(xp.minimum(a_high, b_high) - xp.maximum(a_low, b_low), 0)
 
     a_area, b_area, shared = (height * width for height, width in zip(sides(0), sides(1), strict=True))
-    return shared / ts.where(shared > 0, a_area + b_area - shared, 1)
+    union = a_area + b_area - shared
+    return shared / xp.where(union > 0, union, 1)
 
 
 def non_max_suppression(
@@ -77,7 +78,7 @@ def non_max_suppression(
         if soft_nms_sigma:
             np.multiply(live, np.exp(iou * iou / (-2 * soft_nms_sigma)), out=live, where=np.isfinite(live))
         live[(iou > iou_threshold) | (live <= score_threshold)] = live[best] = -np.inf
-    return ts.asarray(list(picks), dtype=ts.int32), ts.asarray(list(picks.values()), dtype=ts.float32)
+    return asarray(list(picks), dtype=INT32), asarray(list(picks.values()), dtype=scores.dtype)
 
 
 class _Overlaps:
@@ -86,13 +87,13 @@ class _Overlaps:
     def __init__(self, boxes: Array, candidates: HostArray) -> None:
         self._count = candidates.size
         # Sizes are rounded up so that calls with different counts share their programs.
-        self._boxes = ts.take(boxes, np.resize(candidates, shapes.round_up(self._count, 8 * _BLOCK)), axis=0)
+        self._boxes = xp.take(boxes, np.resize(candidates, shapes.round_up(self._count, 8 * _BLOCK)), axis=0)
         self._rows: dict[int, HostArray] = {}
 
     def row(self, number: int, scores: HostArray) -> HostArray:
         if number not in self._rows:
             best = np.resize(np.argsort(-scores, kind="stable")[:_BLOCK], _BLOCK)
-            block = np.asarray(box_iou(ts.take(self._boxes, best, axis=0), self._boxes))
+            block = np.asarray(box_iou(xp.take(self._boxes, best, axis=0), self._boxes))
             self._rows = dict(zip(best.tolist(), block[:, : self._count], strict=True))
         return self._rows[number]
 

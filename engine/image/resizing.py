@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
@@ -62,11 +62,11 @@ def resize(
     (x,) = real("resize", images)
     x, dtype = (x, x.dtype) if method == "nearest" else widened("resize", x)
     axes = _axes(x, axes, scales if size is None else size)
-    lengths = tuple(x.shape[axis] for axis in axes)
+    lengths = tuple(int(x.shape[axis]) for axis in axes)  # the weights are worked out on the host
     sizes, extents = _sizes(lengths, size, scales)
     shape = shapes.as_shape("resize", [dict(zip(axes, sizes, strict=True)).get(a, n) for a, n in enumerate(x.shape)])
     if 0 in shape:
-        return ts.zeros(shape, dtype=dtype)
+        return xp.zeros(shape, dtype=dtype)
     if 0 in lengths:
         raise ShapeError(f"resize: an image of shape {x.shape} has no pixel to make {sizes} from; give it one")
     if max(lengths + sizes, default=0) > _MAX_LENGTH:
@@ -84,7 +84,7 @@ def resize(
     y = _resample(x, stretches)
     for axis, stretch in stretches.items() if is_crop else ():
         inside = np.abs(stretch.positions() - (stretch.length - 1) / 2) <= (stretch.length - 1) / 2 + 1e-9
-        y = ts.where(inside.reshape(-1, *[1] * (y.ndim - 1 - axis)), y, as_array(fill_value, "resize", y.dtype))
+        y = xp.where(inside.reshape(-1, *[1] * (y.ndim - 1 - axis)), y, as_array(fill_value, "resize", y.dtype))
     return cast(y, dtype).copy()
 
 

@@ -5,14 +5,15 @@ from math import prod
 
 import numpy as np
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade import functions as xp
+from twinshade.core.arrays import Array, ArrayLike, as_array, asarray
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
+from twinshade.functions.gathering import as_int32
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import fits, from_channels_last, integer_array, real, to_channels_last, widened
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import INT32
+from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import sampling as ops
 from twinshade.shared.ops.sampling import Sampler
@@ -49,9 +50,9 @@ def grid_sample(
     batch, *space, _ = images.shape
     if grid.ndim < 2 or (grid.shape[0], grid.shape[-1]) != (batch, len(space)):
         raise ShapeError(f"{name}: a grid of shape {grid.shape} does not fit; give ({batch}, *size, {len(space)})")
-    lengths, shifted = ts.asarray(space, dtype=ts.float32), ts.flip(grid, axis=-1) + 1
+    lengths, shifted = asarray(space, dtype=FLOAT32), xp.flip(grid, axis=-1) + 1
     points = shifted / 2 * (lengths - 1) if align_corners else (shifted * lengths - 1) / 2
-    return from_channels_last(sample(images, points, fill, ts.arange(batch), sampler), channels_first)
+    return from_channels_last(sample(images, points, fill, xp.arange(batch), sampler), channels_first)
 
 
 def crop_and_resize(
@@ -74,25 +75,25 @@ def crop_and_resize(
     name = "crop_and_resize"
     sampler = Sampler(shapes.option(name, "interpolation", interpolation, ("bilinear", "nearest")), "edge")
     images, fill = source(name, images, fill_value, sampler, rank=2)
-    boxes, owners = widened(name, boxes)[0], cast(integer_array(name, "box_indices", box_indices), INT32)
+    boxes, owners = widened(name, boxes)[0], as_int32(integer_array(name, "box_indices", box_indices))
     if owners.ndim != 1 or boxes.shape != (owners.size, 4):
         raise ShapeError(f"{name}: boxes {boxes.shape} and box_indices {owners.shape} do not fit; give (n, 4) and (n,)")
     height, width = shapes.integers(name, "size", size, 2, least=1)
     shapes.check_size(name, (owners.size, height, width, images.shape[-1]))
     starts, ends = boxes[:, None, None, :2], boxes[:, None, None, 2:]
-    steps = ts.where(ts.arange(2) == 0, _steps(height)[:, None, None], _steps(width)[:, None])
+    steps = xp.where(xp.arange(2) == 0, _steps(height, boxes)[:, None, None], _steps(width, boxes)[:, None])
     fractions = starts + (ends - starts) * steps
     is_inside = (fractions >= -_ROUNDING) & (fractions <= 1 + _ROUNDING)
     exists = ((owners >= 0) & (owners < images.shape[0]))[:, None, None, None]
-    points = fractions * (ts.asarray(images.shape[1:3], dtype=ts.float32) - 1)
-    return ts.where(
+    points = fractions * (asarray(images.shape[1:3], dtype=FLOAT32) - 1)
+    return xp.where(
         exists & is_inside[..., :1] & is_inside[..., 1:], sample(images, points, fill, owners, sampler), fill
     )
 
 
-def _steps(count: int) -> Array:
+def _steps(count: int, boxes: Array) -> Array:
     """Even steps from 0 to 1, or the middle if there is only one."""
-    return as_array(np.arange(count) / (count - 1) if count > 1 else [0.5], "crop_and_resize")
+    return as_array(np.arange(count) / (count - 1) if count > 1 else [0.5], "crop_and_resize", boxes.dtype)
 
 
 def source(
@@ -116,9 +117,9 @@ def source(
 def sample(images: Array, points: Array, fill: Array, owners: Array, sampler: Sampler) -> Array:
     """Pixel coordinates of (sets, *size, axes) give (sets, *size, channels), from the image that owns each set."""
     sets, *size, rank = points.shape
-    listed = ts.reshape(points, (sets, prod(size), rank))
+    listed = xp.reshape(points, (sets, prod(size), rank))
     values = apply(ops.sample, images, listed, fill, owners, sampler, (0,) * rank)
-    return ts.reshape(values, (sets, *size, images.shape[-1]))
+    return xp.reshape(values, (sets, *size, images.shape[-1]))
 
 
 def _raised(orders: Shape) -> list[Shape]:
@@ -133,8 +134,8 @@ def _images_gradient(
     *shape, channels = images.shape
     pixels = apply(ops.tap_pixels, points, owners, tuple(shape), sampler)
     shares = apply(ops.tap_weights, points, tuple(shape[1:]), sampler, orders)[..., None] * g[:, :, None]
-    totals = ts.segment_sum(ts.reshape(shares, (pixels.size, channels)), ts.reshape(pixels, (-1,)), prod(shape))
-    return ts.reshape(totals, images.shape)
+    totals = xp.segment_sum(xp.reshape(shares, (pixels.size, channels)), xp.reshape(pixels, (-1,)), prod(shape))
+    return xp.reshape(totals, images.shape)
 
 
 @gradient(ops.sample, 1)
@@ -144,17 +145,17 @@ def _points_gradient(
     if sampler.width == 1:
         return None
     slopes = [apply(ops.sample, images, points, fill, owners, sampler, raised) for raised in _raised(orders)]
-    return ts.stack([ts.sum(g * slope, axis=-1) for slope in slopes], axis=-1)
+    return xp.stack([xp.sum(g * slope, axis=-1) for slope in slopes], axis=-1)
 
 
 @gradient(ops.sample, 2)
 def _fill_gradient(
     g: Array, y: Array, images: Array, points: Array, fill: Array, owners: Array, sampler: Sampler, orders: Shape
 ) -> Array:
-    return g * apply(ops.sample, ts.zeros_like(images), points, ts.ones_like(fill), owners, sampler, orders)
+    return g * apply(ops.sample, xp.zeros_like(images), points, xp.ones_like(fill), owners, sampler, orders)
 
 
 @gradient(ops.tap_weights)
 def _tap_weights_gradient(g: Array, y: Array, points: Array, space: Shape, sampler: Sampler, orders: Shape) -> Array:
     slopes = [apply(ops.tap_weights, points, space, sampler, raised) for raised in _raised(orders)]
-    return ts.stack([ts.sum(g * slope, axis=-1) for slope in slopes], axis=-1)
+    return xp.stack([xp.sum(g * slope, axis=-1) for slope in slopes], axis=-1)

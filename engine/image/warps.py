@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
@@ -13,6 +13,7 @@ from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import sampling as ops
 from twinshade.shared.ops.sampling import Sampler
 from twinshade.shared.shapes import Shape
+from twinshade.transforms.autodiff import vjp
 
 _BORDERS = {"constant": "constant", "reflect": "symmetric", "wrap": "wrap", "nearest": "edge"}
 
@@ -71,14 +72,14 @@ def _transform_gradient(
 
     def in_steps(varied: Array) -> Array:
         images, transforms, fill = (varied if n == position else x for n, x in enumerate(arguments))
-        coefficients = ts.broadcast_to(transforms, (batch, 8))[:, None, None]
-        column, row = ts.arange(size[1]), ts.arange(size[0])[:, None]
+        coefficients = xp.broadcast_to(transforms, (batch, 8))[:, None, None]
+        column, row = xp.arange(size[1]), xp.arange(size[0])[:, None]
         x, y, k = ops.project([coefficients[..., n] for n in range(8)], column, row)
         is_void = (k == 0)[..., None]
-        points = ts.stack([y, x], axis=-1) / ts.where(is_void, 1, k[..., None])
-        return ts.where(is_void, fill, sample(images, points, fill, ts.arange(batch), sampler))
+        points = xp.stack([y, x], axis=-1) / xp.where(is_void, 1, k[..., None])
+        return xp.where(is_void, fill, sample(images, points, fill, xp.arange(batch), sampler))
 
-    (result,) = ts.vjp(in_steps, arguments[position])[1](g)
+    (result,) = vjp(in_steps, arguments[position])[1](g)
     return as_array(result, "transform")
 
 
@@ -115,8 +116,8 @@ def transform_from_angle(radians: ArrayLike, size: Sequence[int], *, center: Arr
     pivot, _ = widened(name, [(width - 1) / 2, (height - 1) / 2] if center is None else center)
     if pivot.shape not in ((2,), (*radians.shape, 2)):
         raise ShapeError(f"{name}: center has shape {pivot.shape}; give (x, y), or one pair for each angle")
-    cos, sin, zero, x, y = ts.cos(radians), ts.sin(radians), ts.zeros_like(radians), pivot[..., 0], pivot[..., 1]
-    return ts.stack([cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, zero, zero], axis=-1)
+    cos, sin, zero, x, y = xp.cos(radians), xp.sin(radians), xp.zeros_like(radians), pivot[..., 0], pivot[..., 1]
+    return xp.stack([cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, zero, zero], axis=-1)
 
 
 def transform_from_matrix(matrix: ArrayLike, *, inverse: bool = False) -> Array:
@@ -131,9 +132,9 @@ def transform_from_matrix(matrix: ArrayLike, *, inverse: bool = False) -> Array:
     if m.shape[-2:] != (3, 3):
         raise ShapeError(f"transform_from_matrix: the matrix has shape {m.shape}; give (3, 3) or (batch, 3, 3)")
     if not inverse:  # the scale is divided out below, so the adjugate serves as the inverse
-        a, b, c, d = (ts.roll(m, shift, axis=(-2, -1)) for shift in ((-1, -1), (1, 1), (-1, 1), (1, -1)))
-        m = ts.matrix_transpose(a * b - c * d)
-    entries = ts.reshape(m, (*m.shape[:-2], 9))
+        a, b, c, d = (xp.roll(m, shift, axis=(-2, -1)) for shift in ((-1, -1), (1, 1), (-1, 1), (1, -1)))
+        m = xp.matrix_transpose(a * b - c * d)
+    entries = xp.reshape(m, (*m.shape[:-2], 9))
     return entries[..., :8] / entries[..., 8:]
 
 
@@ -159,4 +160,4 @@ def _flip(op: str, images: ArrayLike, axis: int) -> Array:
     x = as_array(images, op)
     if x.ndim < 3:
         raise ShapeError(f"{op}: the input has shape {x.shape}; give (..., height, width, channels)")
-    return ts.flip(x, axis=axis)
+    return xp.flip(x, axis=axis)

@@ -6,9 +6,11 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.core.host import to_numpy
+from twinshade.core.trees import Holder
 from twinshade.importers.program import TensorInfo
 from twinshade.importers.values import Value
-from twinshade.shared import dtypes
+from twinshade.importers.widths import device_dtype
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import InputError, RangeError
 
@@ -17,15 +19,17 @@ def conform(info: TensorInfo, given: Any) -> Value:
     """`given` as the input `info`. An array that is already right is not copied."""
     if info.dtype is None and (given is None or isinstance(given, list | tuple)):  # an optional, or a sequence
         return given and [conform(TensorInfo(info.name), item) for item in given]
+    if isinstance(given, Holder):
+        given = ts.asarray(given) if info.dtype is None else given._held()
     if type(given) is Array:
         _check_shape(info, given.shape)
-        if info.dtype is None or given.dtype is dtypes.canonical(info.dtype):
+        if info.dtype is None or given.dtype is device_dtype(info.dtype):
             return given
         if given.dtype.kind in "fc" and info.dtype.kind not in "fc":
             raise InputError(f"input {info.name!r} must be {info.dtype}, not {given.dtype}; convert it with astype")
-        return ts.astype(given, info.dtype)
+        return ts.astype(given, device_dtype(info.dtype))
     try:
-        host = np.asarray(given)
+        host = to_numpy(given, f"input {info.name!r}")
     except ValueError as error:
         raise InputError(f"input {info.name!r} is not rectangular ({error})") from None
     if host.dtype.kind not in "biufc":

@@ -9,12 +9,12 @@ from typing import Any
 from twinshade.shared.errors import MissingPackageError, ModelError, ModelNotFoundError
 
 
-def optional_import(module: str, package: str, purpose: str) -> ModuleType:
+def optional_import(module: str, package: str, purpose: str, extra: str = "models") -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingPackageError(
-            f'{purpose} needs the {package} package; install it with: pip install "twinshade[models]"'
+            f'{purpose} needs the {package} package; install it with: pip install "twinshade[{extra}]"'
         ) from error
 
 
@@ -27,6 +27,17 @@ def check_not_placeholder(name: str, content: bytes) -> None:
         raise ModelError(f"{name} is an HTML page, not a model's file; download it again from its raw link")
 
 
+def _is_blob_of(repository: Path, link: Path, target: Path) -> bool:
+    """The Hub's cache keeps CACHE/REPOSITORY/snapshots/COMMIT/NAME as a link into CACHE/REPOSITORY/blobs.
+
+    For a file that came through Xet, that blob is itself a link into CACHE/blobs, which all repositories share.
+    """
+    own, shared = repository / "blobs", repository.parent / "blobs"
+    if link.is_symlink() and target.is_relative_to(shared):
+        return Path(os.path.realpath(link.parent / link.readlink().parent)) == own
+    return target.is_relative_to(own)
+
+
 class Files:
     """Reads each file once and keeps its bytes: weights are views of them, and a model pickles as them."""
 
@@ -34,6 +45,12 @@ class Files:
         self.path = path
         self.contents: dict[str, bytes] = {}
         self.main = self._read(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"path": self.path.as_posix()}  # a Path opens only on its own kind of system
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, path=Path(state["path"]))
 
     def beside(self, name: Any) -> bytes:
         """A file that the model names, which must lie in the model's folder or below it."""
@@ -44,7 +61,7 @@ class Files:
             if relative.is_absolute() or PureWindowsPath(name).drive or ".." in relative.parts or "://" in name:
                 raise self._outside(name)
             path = self.locate(relative)
-            if not self._is_inside(Path(os.path.realpath(path))):
+            if not self._is_inside(path):
                 raise self._outside(name)
             self.contents[name] = self._read(path)
         return self.contents[name]
@@ -55,11 +72,10 @@ class Files:
     def _outside(self, name: str) -> ModelError:
         return ModelError(f"the weight path {name!r} leads outside the model's folder, {self.path.parent}")
 
-    def _is_inside(self, target: Path) -> bool:
-        folder = self.path.parent.resolve()
-        # The Hugging Face cache keeps REPOSITORY/snapshots/REVISION/NAME as a link into REPOSITORY/blobs.
-        blobs = [parent.parent / "blobs" for parent in folder.parents if parent.name == "snapshots"]
-        return any(target.is_relative_to(allowed) for allowed in (folder, *blobs))
+    def _is_inside(self, path: Path) -> bool:
+        folder, target = self.path.parent.resolve(), Path(os.path.realpath(path))
+        repositories = [parent.parent for parent in folder.parents if parent.name == "snapshots"]
+        return target.is_relative_to(folder) or any(_is_blob_of(each, path, target) for each in repositories)
 
     def _read(self, path: Path) -> bytes:
         try:

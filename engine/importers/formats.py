@@ -5,7 +5,8 @@ import re
 from twinshade.importers.files import Files
 from twinshade.shared.errors import ModelError
 
-FROM_TORCH = "export it with torch.onnx.export, or with `optimum-cli export onnx` for a Hugging Face model"
+FROM_TORCH = "load it in PyTorch and give the module to ts.from_torch, or export it with torch.onnx.export"
+AS_TEXT = "ts.text.load opens a language model as it is"
 FROM_KERAS = "convert it with `tensorflowjs_converter`, or save it with Keras's model.export(path, format='onnx')"
 FROM_TENSORFLOW = "convert it with `tensorflowjs_converter` or `python -m tf2onnx.convert`"
 _OTHER_FORMATS = (  # how each begins, what it is, and the way out
@@ -14,9 +15,9 @@ _OTHER_FORMATS = (  # how each begins, what it is, and the way out
     (rb"\x89HDF", "a Keras HDF5 file", FROM_KERAS),
     (rb"PK\x03\x04.{26}(metadata|config)\.json", "a Keras archive", FROM_KERAS),
     (rb"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", f"unpack it, or {FROM_TORCH}"),
-    (rb".{4}\0{4}\{", "a safetensors file, which holds weights but no graph", FROM_TORCH),
+    (rb".{4}\0{4}\{", "a safetensors file, which holds weights but no graph", f"{FROM_TORCH}; {AS_TEXT}"),
     (rb"\x80[\x02-\x05]", "a Python pickle, such as a PyTorch checkpoint", FROM_TORCH),
-    (rb"GGUF", "a GGUF file", f"take the model that it was made from and {FROM_TORCH}"),
+    (rb"GGUF", "a GGUF file", f"take the model that it was made from and {FROM_TORCH}; {AS_TEXT}"),
     (rb"\x1f\x8b", "compressed with gzip", "unpack it first"),
     (rb"\x08\x01\x12.{1,5}\x0a", "a TensorFlow SavedModel", FROM_TENSORFLOW),
     (rb"\x0a.{1,3}\x0a.{1,200}\x12.(Placeholder|Const)", "a frozen TensorFlow graph", FROM_TENSORFLOW),

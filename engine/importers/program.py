@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from twinshade.importers.lengths import declared
+from twinshade.importers.parameters import Replaceable
 from twinshade.importers.runner import Route, Step
 from twinshade.importers.values import Value, Weight
 from twinshade.shared.dtypes import DType, HostArray
@@ -29,7 +31,9 @@ class Program:
     """A graph. Its steps may come in any order.
 
     An input that is also among the weights has that as its default. `dtypes` are those declared for values
-    or for their items, and `aliases` are further names by which users may ask for values.
+    or for their items, and `aliases` are further names by which users may ask for values. `replaceable` gives the
+    weights that users may replace, by the source's names for them, and `updates` the values that a run would
+    leave in some of those, by the same names.
 
     The body of a branch, loop or function is a program too. The names that it uses without defining them are
     its `captures`: the step that holds it lists them among its own inputs, and passes their values on.
@@ -44,7 +48,10 @@ class Program:
         steps: Sequence[Step],
         dtypes: Mapping[str, DType] | None = None,
         aliases: Mapping[str, str] | None = None,
+        replaceable: Mapping[str, Replaceable] | None = None,
+        updates: Mapping[str, str] | None = None,
     ) -> None:
+        self.replaceable, self.updates = dict(replaceable or {}), dict(updates or {})
         self.format, self.inputs, self.outputs = format, tuple(inputs), tuple(outputs)
         self.weights, self.steps = dict(weights), tuple(steps)
         self.dtypes, self.aliases = dict(dtypes or {}), dict(aliases or {})
@@ -70,7 +77,8 @@ class Program:
 
     @cached_property
     def _route(self) -> Route:
-        return self.route([*(info.name for info in self.inputs), *self.captures], [i.name for i in self.outputs])
+        given = [*(info.name for info in self.inputs), *self.captures]
+        return self.route(given, [info.name for info in self.outputs], None)
 
     def resolve(self, key: object) -> str | None:
         """The value that a user means by the name of a value or node, with or without TensorFlow's `:0`."""
@@ -85,9 +93,12 @@ class Program:
     def _other_names(self) -> dict[str, str]:
         return {step.name: step.outputs[0] for step in self.steps if step.outputs and step.outputs[0]} | self.aliases
 
-    def route(self, given: Sequence[str], wanted: Sequence[str], half: bool = False) -> Route:
+    def route(
+        self, given: Sequence[str], wanted: Sequence[str], precision: str | None = "float32", is_dynamic: bool = True
+    ) -> Route:
         """What computes the `wanted` values from the `given` ones, and nothing more."""
-        return Route(self.order(wanted, set(given)), self.weights, given, wanted, half)
+        axes = {info.name: declared(info.shape) if is_dynamic else () for info in self.inputs}
+        return Route(self.order(wanted, set(given)), self.weights, given, wanted, axes, precision)
 
     def order(self, wanted: Iterable[str], given: Collection[str]) -> list[Step]:
         """The steps that `wanted` needs, each as late as it can be, so that few values are alive at once."""

@@ -8,22 +8,23 @@ from twinshade.shared.errors import ArgumentError, UnsupportedModelError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_registered: dict[str, dict[str, Callable[..., Any]]] = {"onnx": {}, "tfjs": {}}
+_registered: dict[str, dict[str, Callable[..., Any]]] = {"onnx": {}, "tfjs": {}, "torch": {}}
 
 
 def register_op(format: str, node_type: str) -> Callable[[Function], Function]:
     """Decorate a function that implements a type of node for models loaded from now on.
 
-    `format` is "onnx" or "tfjs". `node_type` is an op's name, which for ONNX may follow its domain and a dot,
-    or a Keras layer's class. The function gets the node's inputs as arrays (then a layer's weights) and its
+    `format` is "onnx", "tfjs" or "torch". `node_type` is an op's name, which for ONNX may follow its domain and a
+    dot, or a Keras layer's class. The function gets the node's inputs as arrays (then a layer's weights) and its
     attributes as keywords, and returns an array or a tuple of them. It takes precedence over a built-in op.
+    A PyTorch op is named as in "aten.igamma", and its function gets the arguments of its schema.
 
     >>> @ts.register_op("onnx", "com.example.Scale")
     ... def scale(x, factor=1.0):
     ...     return x * factor
     """
     if not isinstance(format, str) or format not in _registered:
-        raise ArgumentError(f"register_op: the format must be 'onnx' or 'tfjs', not {format!r}")
+        raise ArgumentError(f"register_op: the format must be 'onnx', 'tfjs' or 'torch', not {format!r}")
     if not isinstance(node_type, str):
         raise ArgumentError(f"register_op: the node type must be a string such as 'Gelu', not {node_type!r}")
 
@@ -40,6 +41,10 @@ def is_registered(format: str, node_type: str) -> bool:
     return node_type in _registered[format]
 
 
+def registered(format: str, node_type: str) -> Callable[..., Any] | None:
+    return _registered[format].get(node_type)
+
+
 def registered_op(format: str, node_type: str, attributes: Mapping[str, Any]) -> Callable[..., Sequence[Value]]:
     """A step's `run` from the user's function for this type of node."""
     function = _registered[format][node_type]
@@ -51,10 +56,10 @@ def registered_op(format: str, node_type: str, attributes: Mapping[str, Any]) ->
     return run
 
 
-def refuse_unsupported(missing: Collection[str]) -> None:
+def refuse_unsupported(missing: Collection[str], other_way: str = "") -> None:
     """Name at once all that a model needs and the importer lacks, if there is anything."""
     if missing:
         raise UnsupportedModelError(
             f"the model needs ops that are not supported: {', '.join(sorted(set(missing)))}. "
-            "You can supply your own with ts.register_op"
+            f"You can supply your own with ts.register_op{other_way}"
         )

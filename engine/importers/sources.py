@@ -5,8 +5,9 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from twinshade.importers.files import Files, optional_import
+from twinshade.importers.files import Files
 from twinshade.importers.formats import FROM_TENSORFLOW, FROM_TORCH
+from twinshade.importers.hub import AbsentFileError, Repository
 from twinshade.shared.errors import ArgumentError, ModelError, ModelNotFoundError
 
 _USUAL_NAMES = ("model.onnx", "model.json", "onnx/model.onnx")
@@ -47,29 +48,21 @@ class HubFiles(Files):
     """A model on the Hugging Face Hub. Only the files that it needs are fetched, into the Hub's own cache."""
 
     def __init__(self, address: str) -> None:
-        match = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", address)
-        if match is None or ".." in address.split("/"):
-            raise ArgumentError(f"load: {address} should read hf://owner/repo/path or hf://owner/repo@revision/path")
-        self.repository, self.revision = match[1], match[2]
-        given = PurePosixPath(match[3] or "")
-        *guesses, last = [given] if given.suffix else [given / name for name in _USUAL_NAMES]
-        for name in (*guesses, last):
+        self.repository = Repository(address)
+        given = self.repository.path
+        names = [given] if given.suffix else [given / name for name in _USUAL_NAMES]
+        for name in names:
             try:
-                path = self._fetch(name)
+                path = self.repository.fetch(name)
                 break
-            except ModelNotFoundError:
-                if name is last:
+            except AbsentFileError as error:
+                if given.suffix:
                     raise
+                if name is names[-1]:
+                    tried = " or ".join(map(str, names[:-1]))
+                    raise ModelNotFoundError(f"{error}; nor was {tried} found, so name the model's file") from error
         self.folder = name.parent
         super().__init__(path)
 
     def locate(self, relative: PurePosixPath) -> Path:
-        return self._fetch(self.folder / relative)
-
-    def _fetch(self, name: PurePosixPath) -> Path:
-        hub = optional_import("huggingface_hub", "huggingface-hub", "loading from hf://")
-        try:
-            return Path(hub.hf_hub_download(self.repository, str(name), revision=self.revision))
-        except Exception as error:  # the errors are those of whichever HTTP library this version of it uses
-            reason = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-            raise ModelNotFoundError(f"cannot fetch {name} from {self.repository} on the Hub: {reason}") from error
+        return self.repository.fetch(self.folder / relative)

@@ -1,55 +1,47 @@
 """Norms of vectors and of matrices."""
 
-from collections.abc import Callable
 from math import inf
 from typing import Any
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.options import numbers
 from twinshade.functions.promotion import cast, promote
+from twinshade.functions.statistics import length, widened
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.shapes import Axes, Shape
+from twinshade.transforms.autodiff import stop_gradient
 
 from .elimination import inv
-from .matrices import as_matrices, as_stack, balancing_factor, largest
+from .matrices import as_matrices, as_stack, largest
 from .spectral import svdvals
 
 
 def _vector_norm(name: str, x: Array, order: Any, axes: Shape) -> Array:
     """The norm over axes, which are kept."""
-    sizes, order = ts.abs(promote(name, x, inexact=True)[0]), numbers(name, "a vector's ord", order)
+    (x,), order = promote(name, x, inexact=True), numbers(name, "a vector's ord", order)
+    if order == 2:  # not through `abs`, whose corner would hide the curvature at an element of 0
+        return cast(length(x, axes, keepdims=True), x.real.dtype)
+    sizes = xp.abs(x)
     if order == inf:
         return largest(sizes, axes)
     if order == -inf:
-        return ts.min(sizes, axis=axes, keepdims=True)
+        return xp.min(sizes, axis=axes, keepdims=True)
     if order in (0, 1):
-        return ts.sum(sizes if order else sizes != 0, axis=axes, keepdims=True, dtype=sizes.dtype)
-    wide = cast(sizes, FLOAT32)
-    return cast(_length(wide, axes) if order == 2 else _power_norm(wide, order, axes), sizes.dtype)
-
-
-def _length(sizes: Array, axes: Shape) -> Array:
-    factor = balancing_factor(sizes, axes)
-    scaled = sizes * factor
-    return _root(ts.sum(scaled * scaled, axis=axes, keepdims=True), ts.sqrt) / factor
+        return xp.sum(sizes if order else sizes != 0, axis=axes, keepdims=True, dtype=sizes.dtype)
+    return cast(_power_norm(widened(sizes), order, axes), sizes.dtype)
 
 
 def _power_norm(sizes: Array, order: float, axes: Shape) -> Array:
     """In units of the size that counts most, so that the greatest power is 1 however high the order."""
-    extreme = ts.max if order > 0 else ts.min
-    unit = extreme(ts.stop_gradient(sizes), axis=axes, keepdims=True) if sizes.size else 1.0
-    unit = ts.where(ts.isfinite(unit) & (unit > 0), unit, 1.0)
-    total = ts.sum((sizes / unit) ** order, axis=axes, keepdims=True)
-    return (_root(total, lambda x: x ** (1 / order)) if order > 0 else total ** (1 / order)) * unit
-
-
-def _root(total: Array, root: Callable[[Array], Array]) -> Array:
-    """The root, with a gradient of 0 at 0, where its own is not finite."""
-    is_zero = total == 0
-    return ts.where(is_zero, 0, root(ts.where(is_zero, 1, total)))
+    extreme = xp.max if order > 0 else xp.min
+    unit = extreme(stop_gradient(sizes), axis=axes, keepdims=True) if sizes.size else 1.0
+    is_usual = xp.isfinite(unit) & (unit > 0)  # a unit of 0, infinity or NaN is itself the norm
+    is_zero = sizes == 0  # where a power's gradient may not be finite
+    ratios = xp.where(is_usual & ~is_zero, sizes, 1.0) / xp.where(is_usual & ~is_zero, unit, 1.0)
+    total = xp.sum(xp.where(is_zero & is_usual, 0.0, ratios**order), axis=axes, keepdims=True)
+    return xp.where(is_usual, total ** (1 / order) * xp.where(is_usual, unit, 1.0), unit)
 
 
 def _matrix_order(name: str, order: Any) -> Any:
@@ -78,7 +70,7 @@ def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, o
     x = as_array(x, "vector_norm")
     axes = shapes.normal_axes("vector_norm", axis, x.ndim)
     kept = _vector_norm("vector_norm", x, ord, axes)
-    return kept if keepdims else ts.squeeze(kept, axis=axes)
+    return kept if keepdims else xp.squeeze(kept, axis=axes)
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
@@ -104,8 +96,8 @@ def norm(x: ArrayLike, /, ord: float | str | None = None, axis: Axes = None, kee
     if ord is None or len(axes) == 1:
         kept = _vector_norm("norm", x, 2 if ord is None else ord, axes)
     else:
-        kept = ts.moveaxis(_matrix_norm("norm", ts.moveaxis(x, axes, (-2, -1)), ord), (-2, -1), axes)
-    return kept if keepdims else ts.squeeze(kept, axis=axes)
+        kept = xp.moveaxis(_matrix_norm("norm", xp.moveaxis(x, axes, (-2, -1)), ord), (-2, -1), axes)
+    return kept if keepdims else xp.squeeze(kept, axis=axes)
 
 
 def cond(x: ArrayLike, /, p: float | str | None = None) -> Array:
@@ -124,4 +116,4 @@ def cond(x: ArrayLike, /, p: float | str | None = None) -> Array:
         ratio = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     else:
         ratio = (_matrix_norm("cond", a, p) * _matrix_norm("cond", inv(a), p))[..., 0, 0]
-    return ts.where(ts.isnan(ratio) & ~ts.any(ts.isnan(a), axis=(-2, -1)), inf, ratio)
+    return xp.where(xp.isnan(ratio) & ~xp.any(xp.isnan(a), axis=(-2, -1)), inf, ratio)

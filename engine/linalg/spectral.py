@@ -1,42 +1,46 @@
-"""Eigenvalues and singular values by Jacobi's method, and what follows from them.
+"""Eigenvectors and singular vectors by Jacobi's method, and what follows from them. Values alone are in `spectra`.
 
-Both rotate the rows of `[A | I]` into `[X A | X]`, with `X` unitary. Singular values want the rows of `X A`
-orthogonal to each other, and eigenvalues want each orthogonal to the other rows of `X`. The number of sweeps is
+Both rotate the rows of `[A | I]` into `[X A | X]`, with `X` unitary. Singular vectors want the rows of `X A`
+orthogonal to each other, and eigenvectors want each orthogonal to the other rows of `X`. The number of sweeps is
 fixed by the size, so nothing is read back.
 """
 
 from typing import Any, NamedTuple
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.ops import apply
 from twinshade.core.options import numbers
-from twinshade.functions.promotion import promote
+from twinshade.functions.promotion import beside, promote
+from twinshade.linalg import norms, spectra
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import COMPLEX64, INT32
+from twinshade.shared.dtypes import INT32, is_wide
 from twinshade.shared.errors import ArgumentError, ShapeError
 from twinshade.shared.ops import jacobi as ops
+from twinshade.transforms.autodiff import stop_gradient
 
+from .blocks import repeat
 from .matrices import (
-    EPSILON,
     adjoint,
     as_matrices,
     balancing_factor,
     diagonal_matrices,
     diagonal_of,
     divide_or_zero,
+    epsilon,
     from_planes,
     hermitian_from_lower,
     identity,
     largest,
     to_planes,
-    uniform,
     with_gradient,
 )
 from .triangular import qr
 
 _EXPONENT = 40  # of the largest element while rotating: high, so that the squares of small ones do not underflow
+_FEW_ROWS = 16  # up to which rotations are quick too, and keep more digits of a graded matrix's small values
 _SPARE_SWEEPS = 3  # over log2(n); random, clustered and graded spectra up to n = 256 converge
+_WIDE_SPARE_SWEEPS = 8
 
 
 class EighResult(NamedTuple):
@@ -59,19 +63,23 @@ def _rotated(a: Array, hermitian: bool, track: bool = True) -> tuple[Array, Arra
     n, width = a.shape[-2:]
     # Whole quads in each half of a row let every step load four columns at once.
     padded, tracked = shapes.round_up(width, 4), shapes.round_up(n, 4) if track else 0
-    filler = ts.zeros((*a.shape[:-1], padded - width), dtype=a.dtype)
-    planes = to_planes(ts.concat([a, filler, identity(a, n, tracked)], axis=-1))
-    sweeps = (n - 1).bit_length() + _SPARE_SWEEPS if n > 2 else 2 * (n - 1)
-    for step in [uniform(step) for step in range(n)] * sweeps:
-        found = apply(ops.rotations, planes, step, padded, padded if hermitian else 0)
-        planes = apply(ops.rotate, planes, found, step)
+    filler = xp.zeros((*a.shape[:-1], padded - width), dtype=a.dtype)
+    planes = to_planes(xp.concat([a, filler, identity(a, n, tracked)], axis=-1))
+    spare = _WIDE_SPARE_SWEEPS if is_wide(a.dtype) else _SPARE_SWEEPS
+    sweeps = (n - 1).bit_length() + spare if n > 2 else 2 * (n - 1)
+
+    def step(number: Array, planes: Array) -> Array:
+        found = apply(ops.rotations, planes, number % n, padded, padded if hermitian else 0)
+        return apply(ops.rotate, planes, found, number % n)
+
+    planes = repeat(n * sweeps, step, planes)
     both = from_planes(planes, a.shape[:-2])
     return both[..., :width], both[..., padded : padded + n]
 
 
 def _in_order(values: Array, rows: Array, descending: bool) -> tuple[Array, Array]:
-    order = ts.argsort(values, axis=-1, descending=descending)
-    return ts.take_along_axis(values, order, axis=-1), ts.take_along_axis(rows, order[..., None], axis=-2)
+    order = xp.argsort(values, axis=-1, descending=descending)
+    return xp.take_along_axis(values, order, axis=-1), xp.take_along_axis(rows, order[..., None], axis=-2)
 
 
 def _gaps(values: Array) -> Array:
@@ -93,13 +101,27 @@ def _eigh(a: Array) -> tuple[Array, Array]:
     a = hermitian_from_lower(a)
     factor = balancing_factor(a, (-2, -1), _EXPONENT)
     y, x = _rotated(a * factor, hermitian=True)
-    values, x = _in_order(ts.real(ts.vecdot(x, y)) / factor[..., 0], x, descending=False)
+    values, x = _in_order(xp.real(xp.vecdot(x, y)) / factor[..., 0], x, descending=False)
     return values, adjoint(x)
 
 
-def _from_triangle(name: str, x: ArrayLike, triangle: str) -> EighResult:
+def _eigvalsh_gradient(g: Array, values: Array, a: Array) -> tuple[Array]:
+    _, v = _eigh(a)
+    return (v * g[..., None, :] @ adjoint(v),)
+
+
+@with_gradient(_eigvalsh_gradient)
+def _eigvalsh(a: Array) -> Array:
+    if a.shape[-1] <= _FEW_ROWS or not a.size:
+        return _eigh(a)[0]
+    a = hermitian_from_lower(a)
+    factor = balancing_factor(a, (-2, -1), _EXPONENT)
+    return spectra.eigenvalues(a * factor) / factor[..., 0]
+
+
+def _as_lower(name: str, x: ArrayLike, triangle: str) -> Array:
     a = as_matrices(name, x, square=True)
-    return EighResult(*_eigh(a if shapes.option(name, "UPLO", triangle, ("L", "U")) == "L" else adjoint(a)))
+    return a if shapes.option(name, "UPLO", triangle, ("L", "U")) == "L" else adjoint(a)
 
 
 def eigh(x: ArrayLike, /, UPLO: str = "L") -> EighResult:
@@ -110,7 +132,7 @@ def eigh(x: ArrayLike, /, UPLO: str = "L") -> EighResult:
     >>> np.asarray(ts.linalg.eigh([[5, 0], [0, 2]]).eigenvalues).tolist()
     [2.0, 5.0]
     """
-    return _from_triangle("eigh", x, UPLO)
+    return EighResult(*_eigh(_as_lower("eigh", x, UPLO)))
 
 
 def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> Array:
@@ -119,17 +141,14 @@ def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> Array:
     >>> np.asarray(ts.linalg.eigvalsh([[2, 1], [1, 2]])).round(5).tolist()
     [1.0, 3.0]
     """
-    return _from_triangle("eigvalsh", x, UPLO).eigenvalues
+    return _eigvalsh(_as_lower("eigvalsh", x, UPLO))
 
 
-def _singular_rows(a: Array, track: bool) -> tuple[Array, Array]:
-    """The singular values of wide matrices in any order, and if tracked the adjoint of their left vectors."""
+def _compact(a: Array) -> tuple[Array, Array]:
+    """Nearly square matrices with the left vectors of these wide ones, and the factor that scales their values."""
     factor = balancing_factor(a, (-2, -1), _EXPONENT)
     a = a * factor
-    if a.shape[-1] > 2 * a.shape[-2]:
-        a = adjoint(qr(adjoint(a), mode="r"))  # square, with the same values and left vectors
-    y, x = _rotated(a, hermitian=False, track=track)
-    return ts.linalg.vector_norm(y, axis=-1) / factor[..., 0], x
+    return adjoint(qr(adjoint(a), mode="r")) if a.shape[-1] > 2 * a.shape[-2] else a, factor[..., 0]
 
 
 def _svd_gradient(g: tuple[Array, ...], y: tuple[Array, ...], a: Array, full: bool) -> tuple[Array]:
@@ -137,7 +156,7 @@ def _svd_gradient(g: tuple[Array, ...], y: tuple[Array, ...], a: Array, full: bo
     (u, s, vh), (gu, gs, gvh) = ((u, s, vh[..., :k, :]) for u, s, vh in (y, g))
     left, right = _skew(adjoint(u) @ gu), _skew(vh @ adjoint(gvh))
     row, column = s[..., None, :], s[..., None]
-    if a.dtype is COMPLEX64:
+    if a.dtype.kind == "c":
         gs = gs + divide_or_zero(diagonal_of(left), 2 * s)
     middle = divide_or_zero(divide_or_zero(left * row + column * right, row + column), _gaps(s))
     rows = (middle + diagonal_matrices(gs)) @ vh
@@ -148,10 +167,12 @@ def _svd_gradient(g: tuple[Array, ...], y: tuple[Array, ...], a: Array, full: bo
 
 @with_gradient(_svd_gradient, options=(1,))
 def _wide_svd(a: Array, full: bool) -> tuple[Array, Array, Array]:
-    values, x = _in_order(*_singular_rows(a, track=True), descending=True)
+    compact, factor = _compact(a)
+    y, x = _rotated(compact, hermitian=False)
+    values, x = _in_order(norms.vector_norm(y, axis=-1) / factor, x, descending=True)
     # Dividing the rows by their lengths would not do for those that are zero, or only rounding errors.
     v, r = qr(adjoint(x @ a), mode="complete" if full else "reduced")
-    signs = ts.where(ts.real(diagonal_of(r)) < 0, -1.0, 1.0)
+    signs = xp.where(xp.real(diagonal_of(r)) < 0, -1.0, 1.0)
     return adjoint(x) * signs[..., None, :], values, adjoint(v)
 
 
@@ -179,8 +200,11 @@ def _svdvals_gradient(g: Array, values: Array, a: Array) -> tuple[Array]:
 
 @with_gradient(_svdvals_gradient)
 def _svdvals(a: Array) -> Array:
-    values, _ = _singular_rows(a if a.shape[-2] <= a.shape[-1] else adjoint(a), track=False)
-    return ts.sort(values, axis=-1, descending=True)
+    compact, factor = _compact(a if a.shape[-2] <= a.shape[-1] else adjoint(a))
+    if min(a.shape[-2:]) > _FEW_ROWS and a.size:
+        return spectra.singular_values(compact) / factor
+    y, _ = _rotated(compact, hermitian=False, track=False)
+    return xp.sort(norms.vector_norm(y, axis=-1) / factor, axis=-1, descending=True)
 
 
 def svdvals(x: ArrayLike, /) -> Array:
@@ -194,9 +218,9 @@ def svdvals(x: ArrayLike, /) -> Array:
 
 def _tolerance(name: str, a: Array, rtol: ArrayLike) -> Array:
     """The share of the largest singular value up to which one counts as zero, with an axis for those values."""
-    share = as_array(max(a.shape[-2:]) * EPSILON if rtol is None else rtol, name)
+    share = beside(name, max(a.shape[-2:]) * epsilon(a) if rtol is None else rtol, a)
     shapes.broadcast(name, a.shape[:-2], share.shape)
-    return ts.stop_gradient(share)[..., None]
+    return stop_gradient(share)[..., None]
 
 
 def _significant(values: Array, tolerance: Array) -> Array:
@@ -213,10 +237,10 @@ def matrix_rank(x: ArrayLike, /, tol: ArrayLike = None, *, rtol: ArrayLike = Non
     a = as_matrices("matrix_rank", a[None] if a.ndim == 1 else a)
     values = _svdvals(a)
     if tol is None:
-        return ts.sum(_significant(values, _tolerance("matrix_rank", a, rtol)), axis=-1, dtype=INT32)
+        return xp.sum(_significant(values, _tolerance("matrix_rank", a, rtol)), axis=-1, dtype=INT32)
     if rtol is not None:
         raise ArgumentError("matrix_rank: tol and rtol were both given; give one of them")
-    return ts.sum(values > as_array(tol, "matrix_rank")[..., None], axis=-1, dtype=INT32)
+    return xp.sum(values > beside("matrix_rank", tol, a)[..., None], axis=-1, dtype=INT32)
 
 
 def _pinv_gradient(g: Array, p: Array, a: Array, tolerance: Array) -> tuple[Array, None]:
@@ -228,7 +252,7 @@ def _pinv_gradient(g: Array, p: Array, a: Array, tolerance: Array) -> tuple[Arra
 @with_gradient(_pinv_gradient)
 def _pinv(a: Array, tolerance: Array) -> Array:
     u, values, vh = svd(a, full_matrices=False)
-    inverses = divide_or_zero(1, ts.where(_significant(values, tolerance), values, 0))
+    inverses = divide_or_zero(1, xp.where(_significant(values, tolerance), values, 0))
     return adjoint(u * inverses[..., None, :] @ vh)
 
 
@@ -258,9 +282,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Ar
     a, b = promote("lstsq", as_matrices("lstsq", a), b)
     if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != a.shape[:1]:
         raise ShapeError(f"lstsq: shapes {a.shape} and {b.shape} do not fit; give (m, n) with (m,) or (m, k)")
-    rcond = EPSILON if rcond is not None and numbers("lstsq", "rcond", rcond) < 0 else rcond
+    rcond = epsilon(a) if rcond is not None and numbers("lstsq", "rcond", rcond) < 0 else rcond
     x, values = pinv(a, rcond) @ b, _svdvals(a)
     errors = a @ x - b
-    residuals = ts.reshape(ts.real(ts.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))
-    rank = ts.sum(_significant(values, _tolerance("lstsq", a, rcond)), dtype=INT32)
+    residuals = xp.reshape(xp.real(xp.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))
+    rank = xp.sum(_significant(values, _tolerance("lstsq", a, rcond)), dtype=INT32)
     return x, residuals if a.shape[0] > a.shape[1] else residuals[:0], rank, values

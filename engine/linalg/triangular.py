@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.ops import factorizations as ops
+from twinshade.shared.ops import householder
 
-from .elimination import solve
+from .blocks import Blocks, padded, repeat
+from .elimination import solve_upper
 from .matrices import (
     adjoint,
     as_matrices,
@@ -17,9 +19,10 @@ from .matrices import (
     hermitian_from_lower,
     identity,
     to_planes,
-    uniform,
     with_gradient,
 )
+
+_CHOLESKY_STEPS = 8  # in one launch
 
 
 class QRResult(NamedTuple):
@@ -31,15 +34,23 @@ class QRResult(NamedTuple):
 
 def _cholesky_gradient(g: Array, lower: Array, a: Array) -> tuple[Array]:
     upper = adjoint(lower)
-    return (solve(upper, adjoint(solve(upper, hermitian_from_lower(upper @ ts.tril(g)) / 2))),)
+    return (solve_upper(upper, adjoint(solve_upper(upper, hermitian_from_lower(upper @ xp.tril(g)) / 2))),)
 
 
 @with_gradient(_cholesky_gradient)
 def _cholesky(a: Array) -> Array:
-    planes = to_planes(a)
-    for k in range(a.shape[-1]):
-        planes = apply(ops.cholesky_step, planes, uniform(k))
-    return from_planes(planes, a.shape[:-2])
+    n = a.shape[-1]
+    blocks = Blocks.of(a, _CHOLESKY_STEPS)
+
+    def step(block: Array, rest: Array) -> tuple[Array, Array]:
+        first, planes = block * blocks.width, to_planes(blocks.part(rest, block, -1).mT)
+        for group in blocks.group_numbers:
+            planes = apply(ops.cholesky_steps, planes, first, group, blocks.steps)
+        columns = from_planes(apply(ops.cholesky_columns, planes, first), a.shape[:-2])
+        return rest - columns.mT @ xp.conj(columns), columns
+
+    square = blocks.square(a)
+    return blocks.run(step, square, square)[1].mT[..., :n, :n]
 
 
 def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
@@ -54,31 +65,53 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
     return adjoint(_cholesky(adjoint(a))) if upper else _cholesky(a)
 
 
-def _reflected(x: Array, vectors: Array, inverse: bool) -> Array:
-    projections = apply(ops.project, x, vectors, uniform(int(not inverse)))
-    return apply(ops.reflect, x, vectors, projections, uniform(int(inverse)))
+def reflected(x: Array, source: Array, k: Array, d: Array, offset: int = 0) -> Array:
+    """The planes `x`, by the reflection that clears row `k` of the planes `source` after position `d`."""
+    tails = apply(householder.tail_squares, source, k, d, x.shape[2])
+    projections = apply(householder.project, x, source, tails, k, d)
+    return apply(householder.reflect, x, source, tails, projections, k, d, offset)
+
+
+def _vectors(packed: Array, first: Array) -> Array:
+    """The rows `v` of the reflections from `first` on, which `reflected` left in the rows that they cleared."""
+    heads, places = first + xp.arange(packed.shape[-2])[:, None], xp.arange(packed.shape[-1])
+    return xp.where(places > heads, packed, places == heads)
 
 
 def _qr_gradient(gradients: tuple[Array, Array], y: tuple[Array, Array], a: Array, columns: int) -> tuple[Array]:
     n = a.shape[-1]
-    (q, r), (gq, gr) = ((q[..., :n], ts.triu(r[..., :n, :])) for q, r in (y, gradients))
+    (q, r), (gq, gr) = ((q[..., :n], xp.triu(r[..., :n, :])) for q, r in (y, gradients))
     product = gq + q @ hermitian_from_lower(r @ adjoint(gr) - adjoint(gq) @ q)
-    return (adjoint(solve(r, adjoint(product))),)
+    return (adjoint(solve_upper(r, adjoint(product))),)
 
 
 @with_gradient(_qr_gradient, options=(1,))
 def _tall_qr(a: Array, columns: int) -> tuple[Array, Array]:
     """That many columns of Q and rows of R, for matrices that are at least as tall as wide."""
-    batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    factor = balancing_factor(a, -2)
-    r, reflectors = to_planes(a * factor), []
-    for k in map(uniform, range(n)):
-        reflectors.append(apply(ops.reflector, r, apply(ops.tail_squares, r, k), k))
-        r = _reflected(r, reflectors[-1], inverse=False)
-    q = to_planes(identity(a, m, columns))
-    for vectors in reversed(reflectors):
-        q = _reflected(q, vectors, inverse=True)
-    return from_planes(q, batch), ts.triu(from_planes(r, batch)[..., :columns, :]) / factor
+    m, n = a.shape[-2:]
+    factor, blocks = balancing_factor(a, -2), Blocks.of(a, 1, least_work=0)
+    width, a = blocks.width, padded(a * factor, m, blocks.size)
+
+    def factorize(block: Array, rest: Array) -> tuple[Array, Array]:
+        """The panel's reflections come to `I - Y Vᴴ`. Each column of `Y` starts as `τ v`, and undergoes the rest."""
+        first, planes = block * width, to_planes(padded(blocks.part(rest, block, -1).mT, 2 * width, m))
+        for k in blocks.group_numbers:
+            planes = reflected(planes, planes, k, first + k, width)
+        panel = from_planes(planes, a.shape[:-2])
+        v, y = _vectors(panel[..., :width, :], first), panel[..., width:, :]
+        return rest - y.mT @ (xp.conj(v) @ rest), panel
+
+    both = blocks.run(factorize, a, padded(a.mT, 2 * blocks.size, m))[1]
+    both = xp.reshape(both, (*a.shape[:-2], blocks.count, 2, width, m))
+    packed, ys = (xp.reshape(half, a.mT.shape) for half in xp.unstack(both, axis=-3))
+
+    def undo(number: Array, q: Array) -> Array:
+        block = blocks.count - 1 - number
+        v, y = _vectors(blocks.part(packed, block, -2), block * width), blocks.part(ys, block, -2)
+        return q - v.mT @ (xp.conj(y) @ q)
+
+    q = repeat(blocks.count, undo, identity(a, m, columns), unroll=1)
+    return q, xp.triu(packed.mT[..., :columns, :n]) / factor
 
 
 def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
@@ -95,5 +128,5 @@ def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
     m, n = a.shape[-2:]
     q, r = _tall_qr(a[..., :m], m if mode == "complete" else min(m, n))
     if n > m:
-        r = ts.concat([r, adjoint(q) @ a[..., m:]], axis=-1)
+        r = xp.concat([r, adjoint(q) @ a[..., m:]], axis=-1)
     return r if mode == "r" else QRResult(q, r)

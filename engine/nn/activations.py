@@ -2,12 +2,14 @@
 
 import math
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
 from twinshade.core.options import coefficient
+from twinshade.functions.pointwise import ANY, elementwise
 from twinshade.functions.promotion import cast
+from twinshade.functions.transcendental import logistic
 from twinshade.nn.arguments import real, widened
 from twinshade.shared import shapes
 from twinshade.shared.errors import ShapeError
@@ -15,6 +17,8 @@ from twinshade.shared.expressions import maths, scalar
 from twinshade.shared.ops.elementwise import pointwise
 
 _relu = pointwise("relu", lambda x: scalar.maximum(x, 0))
+# `x > 0` without its test for NaN, which costs the cpu backend a third more, where either answer will do.
+_is_positive = elementwise("is_positive", lambda x: x > 0, takes=ANY)
 
 
 def relu(x: ArrayLike) -> Array:
@@ -28,7 +32,7 @@ def relu(x: ArrayLike) -> Array:
 
 @gradient(_relu)
 def _relu_gradient(g: Array, y: Array, x: Array) -> Array:
-    return ts.where(y > 0, g, 0)  # from the result, so that the input need not be stored
+    return xp.where(_is_positive(y), g, 0)  # from the result, so that the input need not be stored
 
 
 def relu6(x: ArrayLike) -> Array:
@@ -41,7 +45,7 @@ def relu6(x: ArrayLike) -> Array:
 
 
 def _held(x: Array, most: int) -> Array:
-    return relu(ts.where(x >= most, most, x))
+    return xp.where(x >= most, most, relu(x))  # both test the same x for NaN
 
 
 def leaky_relu(x: ArrayLike, alpha: float = 0.01) -> Array:
@@ -61,7 +65,7 @@ def prelu(x: ArrayLike, alpha: ArrayLike) -> Array:
     """
     x, alpha = real("prelu", x, alpha)
     shapes.broadcast("prelu", x.shape, alpha.shape)
-    return ts.where(x > 0, x, alpha * x)
+    return xp.where(_is_positive(x), x, alpha * x)
 
 
 def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
@@ -72,8 +76,8 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
     """
     x, dtype = widened("elu", x)
     slope = coefficient("elu", "alpha", alpha)
-    is_positive = x > 0
-    return cast(ts.where(is_positive, x, slope * ts.expm1(ts.where(is_positive, 0, x))), dtype)
+    is_positive = _is_positive(x)
+    return cast(xp.where(is_positive, x, slope * xp.expm1(xp.where(is_positive, 0, x))), dtype)
 
 
 def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
@@ -84,8 +88,8 @@ def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
     """
     x, dtype = widened("celu", x)
     width = coefficient("celu", "alpha", alpha)
-    is_positive = x > 0
-    return cast(ts.where(is_positive, x, width * ts.expm1(ts.where(is_positive, 0, x) / width)), dtype)
+    is_positive = _is_positive(x)
+    return cast(xp.where(is_positive, x, width * xp.expm1(xp.where(is_positive, 0, x) / width)), dtype)
 
 
 def selu(x: ArrayLike, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805) -> Array:
@@ -155,6 +159,24 @@ def hard_swish(x: ArrayLike) -> Array:
     return cast(x * hard_sigmoid(x), dtype)
 
 
+_normal_cdf = pointwise("normal_cdf", maths.normal_cdf)
+
+
+@gradient(_normal_cdf)
+def _normal_cdf_gradient(g: Array, y: Array, x: Array) -> Array:
+    return g * (xp.exp(-0.5 * x * x) / math.sqrt(math.tau))
+
+
+_LINEAR, _CUBIC = math.sqrt(8 / math.pi), 0.044715
+_tanh_cdf = pointwise("tanh_cdf", lambda x: maths.sigmoid(_LINEAR * x * (1 + _CUBIC * x * x)))
+
+
+@gradient(_tanh_cdf)
+def _tanh_cdf_gradient(g: Array, y: Array, x: Array) -> Array:
+    held = xp.clip(x, -20, 20)  # the slope is 0 by there, and must not meet a square that overflows
+    return g * (y * (1 - y) * (_LINEAR + 3 * _LINEAR * _CUBIC * xp.square(held)))
+
+
 def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     """`x` times the normal distribution function of `x`, or with `approximate` its tanh form.
 
@@ -163,8 +185,8 @@ def gelu(x: ArrayLike, approximate: bool = False) -> Array:
     """
     x, dtype = widened("gelu", x)
     if approximate and approximate != "none":  # PyTorch's word for the exact form is truthy
-        return cast(x * sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), dtype)
-    return cast(x * (0.5 + 0.5 * ts.erf(x * math.sqrt(0.5))), dtype)
+        return cast(x * apply(_tanh_cdf, x), dtype)
+    return cast(x * apply(_normal_cdf, x), dtype)
 
 
 _softplus = pointwise("softplus", maths.softplus)
@@ -181,7 +203,7 @@ def softplus(x: ArrayLike) -> Array:
 
 @gradient(_softplus)
 def _softplus_gradient(g: Array, y: Array, x: Array) -> Array:
-    return g * sigmoid(x)
+    return g * logistic(x)
 
 
 def mish(x: ArrayLike) -> Array:
@@ -191,7 +213,10 @@ def mish(x: ArrayLike) -> Array:
     0.8651
     """
     x, dtype = widened("mish", x)
-    return cast(x * ts.tanh(softplus(x)), dtype)
+    return cast(x * xp.tanh(softplus(x)), dtype)
+
+
+_softsign = pointwise("softsign", lambda x: scalar.divide(x, 1 + abs(x)))
 
 
 def softsign(x: ArrayLike) -> Array:
@@ -201,7 +226,13 @@ def softsign(x: ArrayLike) -> Array:
     [-0.5, 0.75]
     """
     x, dtype = widened("softsign", x)
-    return cast(x / (1 + ts.abs(x)), dtype)
+    return cast(apply(_softsign, x), dtype)
+
+
+@gradient(_softsign)
+def _softsign_gradient(g: Array, y: Array, x: Array) -> Array:
+    divisor = 1 + xp.abs(x)
+    return g / divisor / divisor  # the two terms of the quotient's own rule cancel for a large x
 
 
 def glu(x: ArrayLike, axis: int = -1) -> Array:
@@ -214,5 +245,5 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
     axis = shapes.normal_axis("glu", axis, x.ndim)
     if x.shape[axis] % 2:
         raise ShapeError(f"glu: axis {axis} of {x.shape} has no halves; give it an even length")
-    values, gates = ts.split(x, 2, axis=axis)
+    values, gates = xp.split(x, 2, axis=axis)
     return cast(values * sigmoid(gates), dtype)

@@ -1,9 +1,9 @@
 """The argument handling that layers share: dtypes, and the place of the channels."""
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.functions.promotion import cast, promote
-from twinshade.shared.dtypes import FLOAT32, INT32, DType
+from twinshade.shared.dtypes import INT32, DType, floating
 from twinshade.shared.errors import DTypeError, ShapeError
 from twinshade.shared.shapes import Shape
 
@@ -17,9 +17,9 @@ def real(op: str, *operands: ArrayLike, inexact: bool = False) -> list[Array]:
 
 
 def widened(op: str, x: ArrayLike) -> tuple[Array, DType]:
-    """`x` as float32, and the dtype of the result, so that float16 is rounded only once."""
+    """`x` in 32 bits or more, and the dtype of the result, so that float16 is rounded only once."""
     (given,) = real(op, x, inexact=True)
-    return cast(given, FLOAT32), given.dtype
+    return cast(given, floating(given.dtype)), given.dtype
 
 
 def integer_array(op: str, name: str, value: ArrayLike) -> Array:
@@ -32,7 +32,7 @@ def integer_array(op: str, name: str, value: ArrayLike) -> Array:
 def per_channel(op: str, name: str, value: ArrayLike, shape: Shape, axis: int) -> Array:
     """A vector laid along `axis` of `shape`. A value of another rank must broadcast to `shape` as it is."""
     given = as_array(value, op)
-    laid = ts.reshape(given, (given.size, *[1] * (len(shape) - 1 - axis))) if given.ndim == 1 else given
+    laid = xp.reshape(given, (given.size, *[1] * (len(shape) - 1 - axis))) if given.ndim == 1 else given
     if not fits(laid.shape, shape):
         raise ShapeError(
             f"{op}: {name} of shape {given.shape} does not fit {shape}; "
@@ -54,8 +54,8 @@ def to_channels_last(op: str, x: Array, channels_first: bool, rank: int | None =
         raise ShapeError(
             f"{op}: the input has shape {x.shape}; give {layout} with {rank or 'one or more'} spatial axes{advice}"
         )
-    return ts.permute_dims(x, (0, *range(2, x.ndim), 1)) if channels_first else x
+    return xp.permute_dims(x, (0, *range(2, x.ndim), 1)) if channels_first else x
 
 
 def from_channels_last(x: Array, channels_first: bool) -> Array:
-    return ts.permute_dims(x, (0, x.ndim - 1, *range(1, x.ndim - 1))) if channels_first else x
+    return xp.permute_dims(x, (0, x.ndim - 1, *range(1, x.ndim - 1))) if channels_first else x

@@ -1,6 +1,6 @@
 """Convolutions, ordinary and transposed. They run channels-last; the other layout is a view on each side."""
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
@@ -122,7 +122,7 @@ def depthwise_conv(
                 f"{name}: weights of shape {weights.shape} do not fit an input of shape {x.shape}; "
                 f"give (*size, {channels}, multiplier)"
             )
-        weights = ts.reshape(weights, (*weights.shape[:-2], 1, channels * weights.shape[-1]))
+        weights = xp.reshape(weights, (*weights.shape[:-2], 1, channels * weights.shape[-1]))
     return _convolve(name, None, x, weights, bias, strides, padding, dilations, channels, channels_first)
 
 
@@ -225,7 +225,7 @@ def _operands(
     if weights.ndim != x.ndim:
         raise ShapeError(f"{op}: the weights have shape {weights.shape}; give them {x.ndim} axes, as the input has")
     if channels_first:
-        weights = ts.permute_dims(weights, (*range(2, x.ndim), 1, 0))
+        weights = xp.permute_dims(weights, (*range(2, x.ndim), 1, 0))
     groups = shapes.integer(op, "groups", groups, least=1)
     if weights.shape[-1] % groups:
         raise ShapeError(f"{op}: {weights.shape[-1]} filters do not split into {groups} groups; use a divisor")
@@ -239,7 +239,7 @@ def _finish(op: str, y: Array, bias: ArrayLike | None, channels_first: bool) -> 
 
 
 def _join_groups(x: Array) -> Array:
-    return ts.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1]))
+    return xp.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1]))
 
 
 def _features(images: Array, weights: Array, window: Window, groups: int) -> Array:
@@ -265,8 +265,8 @@ def _interleave(phases: Array, window: Window) -> Array:
     """(batch, *blocks, groups, *strides, depth) as (batch, *space, channels)."""
     rank, (batch, *_, depth) = len(window), phases.shape
     pairs = (axis for block in range(1, rank + 1) for axis in (block, block + rank + 1))
-    ordered = ts.permute_dims(phases, (0, *pairs, rank + 1, phases.ndim - 1))
-    return ts.reshape(ordered, (batch, *window.space, phases.shape[rank + 1] * depth))
+    ordered = xp.permute_dims(phases, (0, *pairs, rank + 1, phases.ndim - 1))
+    return xp.reshape(ordered, (batch, *window.space, phases.shape[rank + 1] * depth))
 
 
 @gradient(ops.conv, None)

@@ -1,6 +1,6 @@
 """Moves between channels and blocks of space. They are views."""
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.nn.arguments import from_channels_last, to_channels_last
 from twinshade.shared import shapes
@@ -25,8 +25,8 @@ def depth_to_space(x: ArrayLike, block_size: int, *, order: str = "dcr", channel
             f"depth_to_space: {channels} channels do not fill blocks of {tuple(block)}; "
             f"give a multiple of {side ** len(space)}"
         )
-    deep = ts.reshape(x, (batch, *space, *((*block, depth) if order == "dcr" else (depth, *block))))
-    wide = ts.reshape(ts.permute_dims(deep, axes), (batch, *(n * side for n in space), depth))
+    deep = xp.reshape(x, (batch, *space, *((*block, depth) if order == "dcr" else (depth, *block))))
+    wide = xp.reshape(xp.permute_dims(deep, axes), (batch, *(n * side for n in space), depth))
     return from_channels_last(wide, channels_first)
 
 
@@ -40,10 +40,10 @@ def space_to_depth(x: ArrayLike, block_size: int, *, order: str = "dcr", channel
     batch, *space, depth = x.shape
     if any(n % side for n in space):
         raise ShapeError(f"space_to_depth: {tuple(space)} does not split into blocks of {side}; pad or crop it first")
-    wide = ts.reshape(x, (batch, *(part for n in space for part in (n // side, side)), depth))
-    deep = ts.permute_dims(wide, tuple(axes.index(axis) for axis in range(wide.ndim)))
+    wide = xp.reshape(x, (batch, *(part for n in space for part in (n // side, side)), depth))
+    deep = xp.permute_dims(wide, tuple(axes.index(axis) for axis in range(wide.ndim)))
     shape = (batch, *(n // side for n in space), depth * side ** len(space))
-    return from_channels_last(ts.reshape(deep, shape), channels_first)
+    return from_channels_last(xp.reshape(deep, shape), channels_first)
 
 
 def _arguments(op: str, x: ArrayLike, side: int, order: str, channels_first: bool) -> tuple[Array, int, shapes.Shape]:

@@ -1,11 +1,12 @@
 """From integer labels to vectors."""
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.functions.gathering import as_int32
 from twinshade.functions.promotion import cast
 from twinshade.nn.arguments import integer_array
 from twinshade.shared import dtypes, shapes
-from twinshade.shared.dtypes import FLOAT32, INT32
+from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ShapeError
 
 
@@ -23,13 +24,13 @@ def one_hot(
     >>> ts.nn.one_hot([2, -1], 3).tolist()
     [[0.0, 0.0, 1.0], [0.0, 0.0, 0.0]]
     """
-    indices = cast(integer_array("one_hot", "indices", indices), INT32)
+    indices = as_int32(integer_array("one_hot", "indices", indices))
     depth = shapes.integer("one_hot", "depth", depth, least=0)
     axis = shapes.normal_axis("one_hot", axis, indices.ndim + 1)
     wanted = dtypes.canonical(dtype, "one_hot")
-    classes = ts.reshape(ts.arange(depth), (depth, *[1] * (indices.ndim - axis)))
+    classes = xp.reshape(xp.arange(depth), (depth, *[1] * (indices.ndim - axis)))
     on, off = (cast(as_array(value, "one_hot", wanted), wanted) for value in (on_value, off_value))
-    return ts.where(ts.expand_dims(indices, axis=axis) == classes, on, off)
+    return xp.where(xp.expand_dims(indices, axis=axis) == classes, on, off)
 
 
 def embedding(indices: ArrayLike, table: ArrayLike) -> Array:
@@ -42,4 +43,4 @@ def embedding(indices: ArrayLike, table: ArrayLike) -> Array:
     table = as_array(table, "embedding")
     if not table.ndim:
         raise ShapeError("embedding: the table is a scalar; give it a row for each index")
-    return ts.take(table, indices, axis=0)
+    return xp.take(table, indices, axis=0)

@@ -1,22 +1,26 @@
-"""Losses. Each is worked out in float32, and its `reduction` is "mean", "sum" or "none"."""
+"""Losses. Each is worked out in 32 bits or more, and its `reduction` is "mean", "sum" or "none"."""
 
 from numbers import Real
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.options import share
+from twinshade.functions.gathering import as_int32
 from twinshade.functions.promotion import cast
+from twinshade.nn.activations import log_sigmoid
 from twinshade.nn.arguments import fits, integer_array, widened
+from twinshade.nn.encodings import one_hot
+from twinshade.nn.normalization import log_softmax
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import INT32, DType
+from twinshade.shared.dtypes import BOOL, DType
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError
 
 
 def _reduced(op: str, losses: Array, reduction: str, dtype: DType, count: ArrayLike | None = None) -> Array:
     if shapes.option(op, "reduction", reduction, ("mean", "sum", "none")) == "sum":
-        losses = ts.sum(losses)
+        losses = xp.sum(losses)
     elif reduction == "mean":
-        losses = ts.mean(losses) if count is None else ts.sum(losses) / count
+        losses = xp.mean(losses) if count is None else xp.sum(losses) / count
     return cast(losses, dtype)
 
 
@@ -30,7 +34,7 @@ def _paired(op: str, predictions: ArrayLike, targets: ArrayLike) -> tuple[Array,
 
 def _weighed(weights: Array, logs: Array) -> Array:
     """The product, in which a weight of 0 cancels a logarithm of -inf, as masked classes need."""
-    return weights * ts.where((weights == 0) & ts.isinf(logs), 0.0, logs)
+    return weights * xp.where((weights == 0) & xp.isinf(logs), 0.0, logs)
 
 
 def _labelled(
@@ -46,17 +50,17 @@ def _labelled(
         wrong = known[((known < 0) | (known >= classes)) & (known != ignored)]
         if wrong.size:
             raise IndexingError(f"{op}: label {wrong[0]} is not one of the {classes} classes; use 0 to {classes - 1}")
-    labels = cast(labels, INT32)
+    labels = as_int32(labels)
     # A selection, and not a gather, so that the gradient is a map and not a scatter.
-    chosen = ts.nn.one_hot(labels, classes, axis=axis, dtype=ts.bool)
-    losses = -ts.sum(ts.where(chosen, logs, 0.0), axis=axis)
+    chosen = one_hot(labels, classes, axis=axis, dtype=BOOL)
+    losses = -xp.sum(xp.where(chosen, logs, 0.0), axis=axis)
     if type(smoothing) is Array or smoothing:
-        losses = (1 - smoothing) * losses - smoothing * ts.mean(logs, axis=axis)
-    losses = ts.where((labels >= 0) & (labels < classes), losses, float("nan"))
+        losses = (1 - smoothing) * losses - smoothing * xp.mean(logs, axis=axis)
+    losses = xp.where((labels >= 0) & (labels < classes), losses, float("nan"))
     if ignored is None:
         return losses, None
     counted = labels != ignored
-    return ts.where(counted, losses, 0.0), ts.sum(counted)
+    return xp.where(counted, losses, 0.0), xp.sum(counted)
 
 
 def cross_entropy(
@@ -80,14 +84,14 @@ def cross_entropy(
     (x, dtype), labels = widened(op, logits), as_array(labels, op)
     axis = shapes.normal_axis(op, axis, x.ndim)
     smoothing = share(op, "label_smoothing", label_smoothing)
-    logs = ts.nn.log_softmax(x, axis)
+    logs = log_softmax(x, axis)
     if labels.shape != x.shape:
         losses, count = _labelled(op, logs, labels, axis, ignore_index, smoothing)
         return _reduced(op, losses, reduction, dtype, count)
     if ignore_index is not None:
         raise ArgumentError(f"{op}: ignore_index applies to integer labels, not to probabilities")
     targets = widened(op, labels)[0] * (1 - smoothing) + smoothing / max(x.shape[axis], 1)
-    return _reduced(op, -ts.sum(_weighed(targets, logs), axis=axis), reduction, dtype)
+    return _reduced(op, -xp.sum(_weighed(targets, logs), axis=axis), reduction, dtype)
 
 
 def nll_loss(
@@ -116,7 +120,7 @@ def binary_cross_entropy_with_logits(logits: ArrayLike, targets: ArrayLike, *, r
     """
     op = "binary_cross_entropy_with_logits"
     x, t, dtype = _paired(op, logits, targets)
-    return _reduced(op, -_weighed(t, ts.nn.log_sigmoid(x)) - _weighed(1 - t, ts.nn.log_sigmoid(-x)), reduction, dtype)
+    return _reduced(op, -_weighed(t, log_sigmoid(x)) - _weighed(1 - t, log_sigmoid(-x)), reduction, dtype)
 
 
 def mse_loss(predictions: ArrayLike, targets: ArrayLike, *, reduction: str = "mean") -> Array:
@@ -126,7 +130,7 @@ def mse_loss(predictions: ArrayLike, targets: ArrayLike, *, reduction: str = "me
     2.0
     """
     x, t, dtype = _paired("mse_loss", predictions, targets)
-    return _reduced("mse_loss", ts.square(x - t), reduction, dtype)
+    return _reduced("mse_loss", xp.square(x - t), reduction, dtype)
 
 
 def l1_loss(predictions: ArrayLike, targets: ArrayLike, *, reduction: str = "mean") -> Array:
@@ -136,7 +140,7 @@ def l1_loss(predictions: ArrayLike, targets: ArrayLike, *, reduction: str = "mea
     1.0
     """
     x, t, dtype = _paired("l1_loss", predictions, targets)
-    return _reduced("l1_loss", ts.abs(x - t), reduction, dtype)
+    return _reduced("l1_loss", xp.abs(x - t), reduction, dtype)
 
 
 def huber_loss(predictions: ArrayLike, targets: ArrayLike, *, delta: float = 1.0, reduction: str = "mean") -> Array:
@@ -149,5 +153,5 @@ def huber_loss(predictions: ArrayLike, targets: ArrayLike, *, delta: float = 1.0
     if type(delta) is not Array and not (isinstance(delta, Real) and float(delta) > 0):
         raise ArgumentError(f"huber_loss: delta must be a number above 0, not {delta!r}")
     error = x - t
-    clipped = ts.clip(error, -delta, delta)
+    clipped = xp.clip(error, -delta, delta)
     return _reduced("huber_loss", clipped * (error - clipped / 2), reduction, dtype)

@@ -1,15 +1,16 @@
-"""Softmax and the norms. They are plain reductions and maps in float32, which the compiler fuses by rows."""
+"""Softmax and the norms. They are plain reductions and maps, in 32 bits or more, which the compiler fuses by rows."""
 
 from math import prod
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.options import coefficient
 from twinshade.functions.promotion import cast
+from twinshade.functions.statistics import centered
 from twinshade.nn.arguments import fits, per_channel, widened
 from twinshade.nn.pooling import sum_pool
+from twinshade.nn.shares import exponentials
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.shapes import Axes, Shape
 
@@ -22,8 +23,8 @@ def softmax(x: ArrayLike, axis: Axes = -1) -> Array:
     """
     x, dtype = widened("softmax", x)
     axes = shapes.normal_axes("softmax", axis, x.ndim)
-    powers = ts.exp(_below_peak(x, axes))
-    return cast(powers / ts.sum(powers, axis=axes, keepdims=True), dtype)
+    powers, _ = exponentials(x, axes)
+    return cast(powers / xp.sum(powers, axis=axes, keepdims=True), dtype)
 
 
 def log_softmax(x: ArrayLike, axis: Axes = -1) -> Array:
@@ -34,12 +35,8 @@ def log_softmax(x: ArrayLike, axis: Axes = -1) -> Array:
     """
     x, dtype = widened("log_softmax", x)
     axes = shapes.normal_axes("log_softmax", axis, x.ndim)
-    shifted = _below_peak(x, axes)
-    return cast(shifted - ts.log(ts.sum(ts.exp(shifted), axis=axes, keepdims=True)), dtype)
-
-
-def _below_peak(x: Array, axes: Shape) -> Array:
-    return x - ts.max(ts.stop_gradient(x), axis=axes, keepdims=True) if x.size else x
+    powers, top = exponentials(x, axes)
+    return cast(x - top - xp.log(xp.sum(powers, axis=axes, keepdims=True)), dtype)
 
 
 def batch_norm(
@@ -64,10 +61,10 @@ def batch_norm(
     axis = shapes.normal_axis("batch_norm", axis, x.ndim)
 
     def vector(name: str, value: ArrayLike) -> Array:
-        return cast(per_channel("batch_norm", name, value, x.shape, axis), FLOAT32)
+        return cast(per_channel("batch_norm", name, value, x.shape, axis), x.dtype)
 
     # The slope and the shift involve no pixel, so jit computes them once.
-    deviation = ts.sqrt(vector("variance", variance) + coefficient("batch_norm", "epsilon", epsilon))
+    deviation = xp.sqrt(vector("variance", variance) + coefficient("batch_norm", "epsilon", epsilon))
     slope = (1 if scale is None else vector("scale", scale)) / deviation
     shift = (0 if offset is None else vector("offset", offset)) - vector("mean", mean) * slope
     return cast(x * slope + shift, dtype)
@@ -151,8 +148,8 @@ def local_response_norm(
     name = "local_response_norm"
     x, dtype = widened(name, x)
     axis, size = shapes.normal_axis(name, axis, x.ndim), shapes.integer(name, "size", size, least=1)
-    rows = ts.reshape(x, (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
-    energy = ts.reshape(sum_pool(rows * rows, size, strides=1, padding="same"), x.shape)
+    rows = xp.reshape(x, (prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])))
+    energy = xp.reshape(sum_pool(rows * rows, size, strides=1, padding="same"), x.shape)
     base = coefficient(name, "bias", bias) + coefficient(name, "alpha", alpha) / size * energy
     return cast(x * base ** -coefficient(name, "beta", beta), dtype)
 
@@ -174,17 +171,17 @@ def _by_groups(
     groups = groups or max(channels, 1)
     if channels % groups:
         raise ShapeError(f"{op}: {channels} channels do not split into {groups} groups; use a divisor")
-    grouped = ts.reshape(x, (*x.shape[:axis], groups, channels // groups, *x.shape[axis + 1 :]))
+    grouped = xp.reshape(x, (*x.shape[:axis], groups, channels // groups, *x.shape[axis + 1 :]))
     y = _standardized(op, grouped, tuple(a for a in range(1, grouped.ndim) if a != axis), epsilon)
-    return cast(_affine(op, ts.reshape(y, x.shape), scale, offset, (axis,)), dtype)
+    return cast(_affine(op, xp.reshape(y, x.shape), scale, offset, (axis,)), dtype)
 
 
 def _over_root_mean_square(op: str, x: Array, axes: Shape, epsilon: float) -> Array:
-    return x / ts.sqrt(ts.mean(x * x, axis=axes, keepdims=True) + coefficient(op, "epsilon", epsilon))
+    return x / xp.sqrt(xp.mean(x * x, axis=axes, keepdims=True) + coefficient(op, "epsilon", epsilon))
 
 
 def _standardized(op: str, x: Array, axes: Shape, epsilon: float) -> Array:
-    return _over_root_mean_square(op, x - ts.mean(x, axis=axes, keepdims=True), axes, epsilon)
+    return _over_root_mean_square(op, centered(x, axes), axes, epsilon)
 
 
 def _affine(op: str, x: Array, scale: ArrayLike | None, offset: ArrayLike | None, axes: Shape) -> Array:
@@ -193,7 +190,7 @@ def _affine(op: str, x: Array, scale: ArrayLike | None, offset: ArrayLike | None
     def laid(name: str, value: ArrayLike) -> Array:
         value, _ = widened(op, value)
         if value.shape == own:
-            return ts.reshape(value, [n if axis in axes else 1 for axis, n in enumerate(x.shape)])
+            return xp.reshape(value, [n if axis in axes else 1 for axis, n in enumerate(x.shape)])
         if not fits(value.shape, x.shape):
             raise ShapeError(f"{op}: {name} of shape {value.shape} does not fit {x.shape}; give it shape {own}")
         return value

@@ -2,7 +2,7 @@
 
 from math import prod
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
@@ -67,10 +67,10 @@ def max_pool_indices(
     """
     x, window = _layout("max_pool_indices", x, size, strides, padding, dilations, ceil_mode, channels_first)
     values = _candidates(x, window, skip_nan)
-    cells = _patches(ts.reshape(ts.arange(prod(window.space)), (1, *window.space, 1)), window, _NOWHERE)
-    wins = (values == ts.expand_dims(_greatest(values), axis=_TAPS)) | ts.isnan(values)
-    first = ts.min(ts.where(wins, cells, _NOWHERE), axis=_TAPS)
-    return from_channels_last(ts.where(first == _NOWHERE, -1, first), channels_first)
+    cells = _patches(xp.reshape(xp.arange(prod(window.space)), (1, *window.space, 1)), window, _NOWHERE)
+    wins = (values == xp.expand_dims(_greatest(values), axis=_TAPS)) | xp.isnan(values)
+    first = xp.min(xp.where(wins, cells, _NOWHERE), axis=_TAPS)
+    return from_channels_last(xp.where(first == _NOWHERE, -1, first), channels_first)
 
 
 def avg_pool(
@@ -134,7 +134,7 @@ def dilation(
             "give (*size, channels) for (batch, *space, channels)"
         )
     x, window = _layout("dilation", x, weights.shape[:-1], strides, padding, dilations)
-    return _greatest(_candidates(x, window) + ts.reshape(weights, (prod(window.size), x.shape[-1])))
+    return _greatest(_candidates(x, window) + xp.reshape(weights, (prod(window.size), x.shape[-1])))
 
 
 def unfold(
@@ -209,7 +209,7 @@ def _stages(window: Window) -> list[Window]:
 
 def _sums(x: Array, window: Window) -> Array:
     for stage in _stages(window):
-        x = ts.sum(_patches(x, stage), axis=_TAPS)
+        x = xp.sum(_patches(x, stage), axis=_TAPS)
     return x
 
 
@@ -217,7 +217,7 @@ def _candidates(x: Array, window: Window, skip_nan: bool = False) -> Array:
     """Patches in which what must not be the greatest is the least value there is."""
     least = dtypes.extremes(x.dtype)[0]
     values = _patches(x, window, least)
-    return ts.where(ts.isnan(values), least, values) if skip_nan and x.dtype.kind == "f" else values
+    return xp.where(xp.isnan(values), least, values) if skip_nan and x.dtype.kind == "f" else values
 
 
 _max_pool = Op(reductions.max.build, "max_pool")  # an op of its own because `max` shares its gradient among ties
@@ -229,13 +229,13 @@ def _greatest(patches: Array) -> Array:
 
 @gradient(_max_pool)
 def _max_pool_gradient(g: Array, y: Array, patches: Array, axes: Shape) -> Array:
-    is_first = ts.argmax(patches, axis=_TAPS, keepdims=True) == ts.arange(patches.shape[_TAPS])[:, None]
-    return ts.where(is_first, ts.expand_dims(g, axis=_TAPS), 0)
+    is_first = xp.argmax(patches, axis=_TAPS, keepdims=True) == xp.arange(patches.shape[_TAPS])[:, None]
+    return xp.where(is_first, xp.expand_dims(g, axis=_TAPS), 0)
 
 
 @gradient(windows.patches, None)
 def _patches_gradient(position: int, g: Array, y: Array, x: Array, fill: Array, window: Window) -> Array:
-    return g * _patches(ts.zeros_like(x), window, 1) if position else apply(windows.overlap_add, g, window)
+    return g * _patches(xp.zeros_like(x), window, 1) if position else apply(windows.overlap_add, g, window)
 
 
 @gradient(windows.overlap_add)

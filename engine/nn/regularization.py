@@ -1,10 +1,11 @@
 """Dropout."""
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.options import share
-from twinshade.functions.promotion import cast
+from twinshade.functions.promotion import beside, cast
 from twinshade.nn.arguments import widened
+from twinshade.random import uniform
 
 
 def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True) -> Array:
@@ -18,6 +19,7 @@ def dropout(x: ArrayLike, rate: float, key: ArrayLike, *, training: bool = True)
     x, dtype = widened("dropout", x)
     lost = share("dropout", "rate", rate)
     if training:
-        scale = 1 / ts.where(lost < 1, 1 - lost, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
-        x = ts.where(ts.random.uniform(key, x.shape) >= lost, x * scale, 0.0)
+        kept = beside("dropout", 1 - lost, x)
+        scale = 1 / xp.where(lost < 1, kept, 1.0)  # finite, so that a rate of 1 has a gradient of 0 and not NaN
+        x = xp.where(uniform(key, x.shape) >= lost, x * scale, 0.0)
     return cast(x, dtype).copy()

@@ -58,7 +58,9 @@ def sliding_window(
             )
         room = before + n + after - span
         places = room // stride + 1
-        if ceil_mode and room % stride and places * stride < before + n:  # an extra window must start in the image
+        if ceil_mode and span >= stride + after:  # then any last window starts in the image, whatever its size
+            places = ceil_div(room, stride) + 1
+        elif ceil_mode and room % stride and places * stride < before + n:  # an extra window must start in the image
             places += 1
         if places <= 0 < n:
             raise ShapeError(

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade import functions as xp
+from twinshade.core.arrays import Array, ArrayLike, as_array, as_exact
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
 from twinshade.functions.shaping import stretch
-from twinshade.random.keys import words
+from twinshade.random.keys import wide_words, words
 from twinshade.shared import dtypes, shapes
-from twinshade.shared.dtypes import FLOAT32, INT32, UINT32, DType
+from twinshade.shared.dtypes import FLOAT32, INT32, DType, floating, is_wide, unsigned
 from twinshade.shared.errors import ArgumentError, DTypeError, RangeError, ShapeError
 from twinshade.shared.ops import random as ops
 from twinshade.shared.shapes import Shape
@@ -44,14 +44,26 @@ def _refuse_numpy_call(op: str, key: ArrayLike, parameters: str) -> None:
         )
 
 
+def _words(op: str, key: ArrayLike, shape: Shape, dtype: DType) -> tuple[Array, Array]:
+    return (wide_words if is_wide(dtype) else words)(op, key, shape)
+
+
+def _spare_bits(word: Array) -> int:
+    return 11 if is_wide(word.dtype) else 8
+
+
 def _fraction(word: Array) -> Array:
-    """A multiple of 2⁻²⁴ in [0, 1). Each step is exact."""
-    return cast(word >> 8, FLOAT32) * 2.0**-24
+    """A multiple of 2⁻²⁴ in [0, 1), or from a wide word of 2⁻⁵³. Each step is exact."""
+    return cast(word >> _spare_bits(word), floating(word.dtype)) * 2.0 ** (_spare_bits(word) - 8 * word.itemsize)
 
 
 def _open_fraction(word: Array) -> Array:
     """A fraction that is neither 0 nor 1, so that its logarithm is finite and negative."""
-    return _fraction(word | 256)
+    return _fraction(word | 2 ** _spare_bits(word))
+
+
+def _floats(op: str, dtype: DType, *parameters: ArrayLike) -> list[Array]:
+    return [cast(as_array(x, op, floating(dtype)), floating(dtype)) for x in parameters]
 
 
 def uniform(
@@ -64,9 +76,9 @@ def uniform(
     """
     _refuse_numpy_call("uniform", key, "low, high")
     op, dtype = "uniform", _dtype("uniform", dtype, "f", "a float")
-    low, high = (cast(as_array(bound, op, FLOAT32), FLOAT32) for bound in (low, high))
-    drawn = cast(low + (high - low) * _fraction(words(op, key, _shape(op, shape, low, high))[0]), dtype)
-    return ts.where(drawn == cast(high, dtype), cast(low, dtype), drawn)  # rounding can reach the open end
+    low, high = _floats(op, dtype, low, high)
+    drawn = cast(low + (high - low) * _fraction(_words(op, key, _shape(op, shape, low, high), dtype)[0]), dtype)
+    return xp.where(drawn == cast(high, dtype), cast(low, dtype), drawn)  # rounding can reach the open end
 
 
 def normal(
@@ -79,9 +91,9 @@ def normal(
     """
     _refuse_numpy_call("normal", key, "loc, scale")
     op, dtype = "normal", _dtype("normal", dtype, "f", "a float")
-    loc, scale = (cast(as_array(parameter, op, FLOAT32), FLOAT32) for parameter in (loc, scale))
-    radial, angular = words(op, key, _shape(op, shape, loc, scale))
-    standard = ts.sqrt(-2 * ts.log(_open_fraction(radial))) * ts.cos(math.pi * _open_fraction(angular))
+    loc, scale = _floats(op, dtype, loc, scale)
+    radial, angular = _words(op, key, _shape(op, shape, loc, scale), dtype)
+    standard = xp.sqrt(-2 * xp.log(_open_fraction(radial))) * xp.cos(math.pi * _open_fraction(angular))
     return cast(loc + scale * standard, dtype)
 
 
@@ -94,12 +106,12 @@ def _check_interval(op: str, low: Any, high: Any, dtype: DType) -> None:
 
 
 def _bounds(op: str, low: ArrayLike, high: ArrayLike, dtype: DType) -> list[Array]:
-    """The ends of an interval of integers, modulo 2³². They are checked wherever the host knows them."""
+    """The ends of an interval of integers, modulo 2³² or 2⁶⁴. They are checked wherever the host knows them."""
     if not any(isinstance(bound, Array | Sequence) or getattr(bound, "ndim", 0) for bound in (low, high)):
         low, high = shapes.integer(op, "low", low), shapes.integer(op, "high", high)
         _check_interval(op, low, high, dtype)
-        return [as_array(bound % 2**32, op, UINT32) for bound in (low, high)]
-    low, high = as_array(low, op), as_array(high, op)
+        return [as_array(bound % 256 ** unsigned(dtype).itemsize, op, unsigned(dtype)) for bound in (low, high)]
+    low, high = ((as_exact if is_wide(dtype) else as_array)(bound, op) for bound in (low, high))
     if low.dtype.kind not in "iu" or high.dtype.kind not in "iu":
         raise DTypeError(f"{op}: low and high must be integers, not {low.dtype} and {high.dtype}")
     shapes.broadcast(op, low.shape, high.shape)
@@ -116,8 +128,8 @@ def integers(key: ArrayLike, shape: Any, low: ArrayLike, high: ArrayLike = None,
     """
     op, dtype = "integers", _dtype("integers", dtype, "iu", "an integer")
     low, high = (0, low) if high is None else (low, high)
-    low, high = (cast(bound, UINT32) for bound in _bounds(op, low, high, dtype))
-    return cast(low + apply(ops.scale_bits, *words(op, key, _shape(op, shape, low, high)), high - low), dtype)
+    low, high = (cast(bound, unsigned(dtype)) for bound in _bounds(op, low, high, dtype))
+    return cast(low + apply(ops.scale_bits, *_words(op, key, _shape(op, shape, low, high), dtype), high - low), dtype)
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
@@ -127,7 +139,7 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
     [False, True]
     """
     p = as_array(p, "bernoulli")
-    return _fraction(words("bernoulli", key, _shape("bernoulli", shape, p))[0]) < p
+    return _fraction(_words("bernoulli", key, _shape("bernoulli", shape, p), p.dtype)[0]) < p
 
 
 def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Array:
@@ -140,8 +152,8 @@ def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Array:
     given = as_array(x, op)
     n = given.shape[shapes.normal_axis(op, axis, given.ndim)] if given.ndim else shapes.integer(op, "x", x, least=0)
     # Ties would keep their order. Among this many they become likely, so a second word breaks them.
-    order = ts.lexsort(words(op, key, (n,))[: 1 if n < 2**10 else 2])
-    return ts.take(given, order, axis=axis) if given.ndim else order
+    order = xp.lexsort(words(op, key, (n,))[: 1 if n < 2**10 else 2])
+    return xp.take(given, order, axis=axis) if given.ndim else order
 
 
 def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Any = None) -> Array:
@@ -154,9 +166,9 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Any = 
     """
     op = "categorical"
     logits = cast(as_array(logits, op), FLOAT32)
-    logits = ts.moveaxis(logits, shapes.normal_axis(op, axis, logits.ndim), -1)
+    logits = xp.moveaxis(logits, shapes.normal_axis(op, axis, logits.ndim), -1)
     if not logits.shape[-1]:
         raise ShapeError(f"{op}: axis {axis} of the logits is empty; give at least one category")
     sizes = _shape(op, None if shape is None else (*shapes.as_shape(op, shape), logits.shape[-1]), logits)
     # The largest of the logits plus Gumbel noise has just this distribution.
-    return ts.argmax(logits - ts.log(-ts.log(_open_fraction(words(op, key, sizes)[0]))), axis=-1)
+    return xp.argmax(logits - xp.log(-xp.log(_open_fraction(words(op, key, sizes)[0]))), axis=-1)

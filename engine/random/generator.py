@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core import context
-from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array, asarray
 from twinshade.random import distributions, keys
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import FLOAT32, INT32
@@ -61,8 +61,10 @@ class Generator:
 
     def choice(self, a: ArrayLike, size: Any = None, replace: bool = True, p: ArrayLike = None) -> Array:
         """Rows of an array, or numbers below `a`, drawn evenly or in proportion to `p`."""
+        if np.ndim(replace):
+            raise ArgumentError(f"choice: replace is True or False, not {replace!r}; it takes (a, size), and no key")
         pool, shape = as_array(a, "choice"), shapes.as_shape("choice", () if size is None else size)
-        pool = pool if pool.ndim else ts.arange(shapes.integer("choice", "a", a, least=0))
+        pool = pool if pool.ndim else xp.arange(shapes.integer("choice", "a", a, least=0))
         n, count = len(pool), prod(shape)
         if count > n and not (replace and n):
             raise ArgumentError(f"choice: cannot draw {count} of {n} with replace={replace}; draw fewer")
@@ -70,16 +72,16 @@ class Generator:
         if weights is None or not count:
             picks = self.integers(max(n, 1), size=count) if replace else self.permutation(n)[:count]
         elif replace:
-            totals = ts.cumsum(weights)
-            picks = ts.searchsorted(totals, self.uniform(0, totals[-1], count), side="right")
+            totals = xp.cumsum(weights)
+            picks = xp.searchsorted(totals, self.uniform(0, totals[-1], count), side="right")
         else:  # the first to arrive, after exponential waits at these rates
-            picks = ts.argsort(-ts.log(self.random(n)) / weights)[:count]
-        return ts.take(pool, ts.reshape(picks, shape), axis=0)
+            picks = xp.argsort(-xp.log(self.random(n)) / weights)[:count]
+        return xp.take(pool, xp.reshape(picks, shape), axis=0)
 
 
 def _weights(p: ArrayLike, n: int, needed: int) -> Array:
     """`choice`'s weights, of which `needed` must be above 0. Their values are checked if the host knows them."""
-    weights = ts.asarray(p, dtype=FLOAT32)
+    weights = asarray(p, dtype=FLOAT32)
     if weights.shape != (n,):
         raise ShapeError(f"choice: p has shape {weights.shape}; give one probability for each of {n}")
     if (known := weights._node.host) is not None:
@@ -87,7 +89,7 @@ def _weights(p: ArrayLike, n: int, needed: int) -> Array:
             raise ArgumentError(f"choice: p holds {wrong[0]}; give finite probabilities of 0 or more")
         if (possible := np.count_nonzero(known > 0)) < needed:
             raise ArgumentError(f"choice: p has {possible} probabilities above 0, and this draw needs {needed}")
-    return ts.where(weights > 0, weights, 0)
+    return xp.where(weights > 0, weights, 0)
 
 
 def default_rng(seed: ArrayLike = None) -> Generator:

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import INT32, UINT32
+from twinshade.shared.dtypes import INT32, UINT32, is_wide
 from twinshade.shared.errors import ArgumentError, RangeError
 from twinshade.shared.ops import random as ops
 from twinshade.shared.shapes import Shape
 
 # Each use of a key counts in a stream of its own, so that a draw never repeats the bits of a new key.
-_DRAW, _SPLIT, _FOLD = range(3)
+_DRAW, _SPLIT, _FOLD, _DRAW_MORE = range(4)
 
 
 def as_key(op: str, key: ArrayLike) -> Array:
@@ -34,6 +34,12 @@ def words(op: str, key: ArrayLike, shape: Shape, stream: int = _DRAW, first: Arr
     return apply(ops.threefry, key, *counter, shape, 0), apply(ops.threefry, key, *counter, shape, 1)
 
 
+def wide_words(op: str, key: ArrayLike, shape: Shape) -> tuple[Array, Array]:
+    """As `words`, in uint64."""
+    first, second = (apply(ops.joined, *words(op, key, shape, stream)) for stream in (_DRAW, _DRAW_MORE))
+    return first, second
+
+
 def _check_scalar(op: str, name: str, value: Array) -> None:
     if value.ndim or value.dtype.kind not in "iu":
         raise ArgumentError(f"{op}: {name} must be one integer, not {value.dtype} of shape {value.shape}")
@@ -47,7 +53,7 @@ def key(seed: ArrayLike) -> Array:
     """
     if type(seed) is Array:
         _check_scalar("key", "seed", seed)
-        return ts.stack([0, cast(seed, UINT32)])
+        return xp.stack([cast(seed >> 32, UINT32) if is_wide(seed.dtype) else 0, cast(seed, UINT32)])
     number = shapes.integer("key", "seed", seed, least=0)
     if number >= 2**64:
         raise RangeError(f"key: seed {number} does not fit 64 bits; use seed % 2**64")
@@ -61,7 +67,7 @@ def split(key: ArrayLike, num: int = 2) -> Array:
     >>> first.shape
     (2,)
     """
-    return ts.stack(words("split", key, (shapes.integer("split", "num", num, least=0),), _SPLIT), axis=1)
+    return xp.stack(words("split", key, (shapes.integer("split", "num", num, least=0),), _SPLIT), axis=1)
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
@@ -75,7 +81,7 @@ def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     else:
         number = shapes.integer("fold_in", "data", data)
         data = as_array(number, "fold_in", INT32 if number < 0 else UINT32)
-    return ts.stack(words("fold_in", key, (), _FOLD, data))
+    return xp.stack(words("fold_in", key, (), _FOLD, data))
 
 
 def bits(key: ArrayLike, shape: Any = ()) -> Array:

@@ -5,12 +5,13 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 
 from twinshade import backends
-from twinshade.core import context
 from twinshade.runtime.runtime import Runtime, check_process, runtimes, started
+from twinshade.runtime.scopes import scoped
 from twinshade.shared.contract.device import DeviceInfo
 from twinshade.shared.errors import BackendError, UnknownBackendError
 
@@ -22,6 +23,7 @@ SOFTWARE_ORDER = ("cpu", "webgl", "webgpu")
 _opening = threading.RLock()
 _resolved: dict["Choice", Runtime] = {}
 _default: "Choice | None" = None
+_chosen: "ContextVar[Choice | None]" = ContextVar("twinshade backend", default=None)
 
 
 class SoftwareDeviceWarning(RuntimeWarning):
@@ -144,10 +146,15 @@ def _from_environment(backend: str, device: str) -> Choice:
 
 def current_choice() -> Choice:
     return (
-        context.current().choice
+        _chosen.get()
         or _default
         or _from_environment(os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", ""))
     )
+
+
+def choosing(choice: Choice) -> AbstractContextManager[None]:
+    """A block in which ops run on `choice`. Unlike `use_backend`, it opens nothing."""
+    return scoped(_chosen, choice)
 
 
 def _checked(choice: Choice) -> Choice:
@@ -179,7 +186,7 @@ def use_backend(name: str | Choice, device: int | str | None = None) -> Abstract
     >>> np.asarray(y).tolist()
     [2, 3]
     """
-    return context.changed(choice=_checked(choose(name, device, "use_backend")))
+    return choosing(_checked(choose(name, device, "use_backend")))
 
 
 def current_device() -> DeviceInfo:

@@ -1,12 +1,25 @@
 """Seeing device memory, and giving it back."""
 
+import weakref
 from dataclasses import dataclass
+from typing import Protocol
 
 from twinshade.runtime import settings
 from twinshade.runtime.runtime import Runtime, runtimes
-from twinshade.transforms.replay import forget_traces
 
 __all__ = ["clear_caches", "memory"]
+
+
+class Tracer(Protocol):
+    def forget(self) -> None: ...
+
+
+tracers: "weakref.WeakSet[Tracer]" = weakref.WeakSet()  # whatever keeps traces, and with them plans and constants
+
+
+def forget_traces() -> None:
+    for tracer in list(tracers):
+        tracer.forget()
 
 
 @dataclass(frozen=True)
@@ -49,7 +62,5 @@ def clear_caches() -> None:
     forget_traces()
     for runtime in _open_runtimes():
         with runtime:
-            runtime.executables.clear()
-            runtime.device.forget_programs()
-            runtime.empty_pool()
+            runtime.forget()
             runtime.pool.peak_bytes = runtime.pool.total_bytes

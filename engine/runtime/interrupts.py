@@ -23,6 +23,12 @@ class Deferral:
             self.finish()
         self._waiting = True
 
+    def deliver(self) -> None:
+        """Let a waiting Ctrl-C through now."""
+        if self._waiting and self._handler is not None:
+            self._waiting = False
+            self._handler(signal.SIGINT, None)
+
     def finish(self) -> None:
         handler, self._handler = self._handler, None
         if handler is not None:

@@ -18,10 +18,11 @@ class Allocation(NamedTuple):
 class Lease:
     """Holds an allocation, and hands it back when dropped, on any thread and without a lock."""
 
-    __slots__ = ("_allocation", "_returned", "block")
+    __slots__ = ("_allocation", "_returned", "block", "debt")
 
     def __init__(self, allocation: Allocation, returned: deque[Allocation]) -> None:
         self._allocation, self._returned, self.block = allocation, returned, allocation.block
+        self.debt: Any = None  # what a failed run has yet to do before the block holds its result
 
     def __del__(self) -> None:
         try:

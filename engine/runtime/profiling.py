@@ -5,10 +5,11 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from twinshade.core import context
+from twinshade.runtime.scopes import scoped
 from twinshade.shared.contract.plan import Plan
 
 __all__ = ["profile"]
@@ -63,7 +64,7 @@ class Profile:
                 f"{launch.backend:8}{launch.schedule:33} {', '.join(launch.ops)}"
             )
         lines.append(f"{len(self.launches)} launches: {total * 1e3:.3f} ms on the device")
-        for kind in ("upload", "download"):
+        for kind in dict.fromkeys(["upload", "download", *(transfer.kind for transfer in self.transfers)]):
             if found := [transfer for transfer in self.transfers if transfer.kind == kind]:
                 nbytes, seconds = sum(t.nbytes for t in found), sum(t.seconds for t in found)
                 lines.append(f"{len(found)} {kind}s: {nbytes:,} bytes, {seconds * 1e3:.3f} ms on the host")
@@ -82,6 +83,9 @@ class Profile:
         Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
 
 
+active: ContextVar[tuple[Profile, ...]] = ContextVar("twinshade profiles", default=())
+
+
 @contextmanager
 def profile() -> Iterator[Profile]:
     """Time the launches and transfers inside a `with` block. Arrays are lazy, so read them inside it.
@@ -92,5 +96,5 @@ def profile() -> Iterator[Profile]:
     [('multiply', 'add')]
     """
     record = Profile()
-    with context.changed(profiles=(*context.current().profiles, record)):
+    with scoped(active, (*active.get(), record)):
         yield record

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from twinshade import backends as registry
-from twinshade.core import context, trees
+from twinshade.core import trees
 from twinshade.core.arrays import Array, compute
-from twinshade.core.ops import Record, Tape, recording
+from twinshade.core.context import Tape
+from twinshade.core.ops import Call, Record, recording
 from twinshade.core.options import numbers
-from twinshade.runtime.choice import Choice, backend_name, choose
+from twinshade.runtime.choice import Choice, backend_name, choose, choosing
 from twinshade.shared.contract.device import DeviceInfo
 from twinshade.shared.dtypes import HostArray
-from twinshade.shared.errors import ArgumentError, BackendError, LimitError
-from twinshade.transforms.replay import call_with_arrays, check_callable, snapshot
+from twinshade.shared.errors import ArgumentError, BackendError, LimitError, TraceError
+from twinshade.transforms.given import call_with_arrays, check_callable, snapshot
 
 from .compare import Difference, compare
 
@@ -88,7 +89,7 @@ class _Run(NamedTuple):
 
 def _run(fn: Callable[..., Any], args: Sequence[Any], choice: Choice, result: BackendResult) -> _Run:
     result.device = choice.runtime().device.info
-    with context.changed(choice=choice), recording(opens_jit=False) as tape:
+    with choosing(choice), recording(opens_jit=False) as tape:
         leaves = [leaf for leaf in trees.flatten(call_with_arrays(fn, args, {}))[0] if leaf is not None]
         compute(leaves)
         result.outputs = [np.array(leaf) for leaf in leaves]
@@ -97,28 +98,30 @@ def _run(fn: Callable[..., Any], args: Sequence[Any], choice: Choice, result: Ba
     return _Run(choice, tape)
 
 
-def _records(run: _Run) -> Iterator[Record]:
+def _results(run: _Run) -> Iterator[tuple[str, str, Array]]:
+    """Each with the name of the op or loop that made it, and its place in a model."""
     for entry in run.tape:
-        if isinstance(entry, Record):
-            yield entry
-        elif callable(entry):  # a jitted function, which ran as a whole
-            with context.changed(choice=run.choice), recording() as opened:
+        steps = [entry]
+        if callable(entry):  # a jitted function, which ran as a whole
+            with choosing(run.choice), recording() as steps:
                 entry()
-            yield from (record for record in opened if isinstance(record, Record))
+        for step in (step for step in steps if isinstance(step, Record | Call)):
+            name = step.op.name if isinstance(step, Record) else step.routine.name
+            yield from ((name, step.label, y) for y in step.outputs)
 
 
 def _locate(run: _Run, reference: _Run, differ: Compare) -> Divergence | None:
     """Compute the ops of both runs one at a time, until a pair differs."""
-    for number, (ours, theirs) in enumerate(zip(_records(run), _records(reference), strict=False)):
-        if ours.op.name != theirs.op.name:
-            problem = f"the reference applies {theirs.op.name} here"
-            return Divergence(ours.op.name, number, ours.label, Difference(False, problem=problem))
+    pairs = zip(_results(run), _results(reference), strict=False)
+    for number, ((op, node, ours), (their_op, _, theirs)) in enumerate(pairs):
+        if op != their_op:
+            return Divergence(op, number, node, Difference(False, problem=f"the reference applies {their_op} here"))
         try:
-            difference = differ(np.asarray(ours.result), np.asarray(theirs.result))
-        except LimitError:  # too large to store unfused
+            difference = differ(np.asarray(ours), np.asarray(theirs))
+        except (LimitError, TraceError):  # too large to store unfused, or it has no value outside its loop
             continue
         if not difference.ok:
-            return Divergence(ours.op.name, number, ours.label, difference)
+            return Divergence(op, number, node, difference)
     return None
 
 
@@ -133,12 +136,14 @@ def parity(
     backends: Sequence[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    elementwise: bool = False,
 ) -> ParityReport:
     """Call `fn(*args)` once on each backend, and report how far the results are apart.
 
     Integers must be equal, and floats within `rtol` (1e-4) plus `atol` (1e-5) × max(1, the largest value),
-    with NaN equal to NaN; for float16 the defaults are 1e-2 and 2e-3. The reference is cpu, or else the
-    first of `backends`. A backend that cannot open fails the report.
+    with NaN equal to NaN; the defaults are 1e-2 and 2e-3 for float16, and 1e-12 and 1e-13 for float64. With
+    `elementwise`, `atol` is not scaled, and by default covers only denormals. The reference is cpu, or else the first
+    of `backends`. A backend that cannot open fails the report.
 
     >>> ts.parity(lambda x: ts.pad(x, 1) * 2, np.ones((3, 3))).ok
     True
@@ -150,7 +155,7 @@ def parity(
     names = list(dict.fromkeys(backend_name(name, "parity", auto=False) for name in given))
     if not names:
         raise ArgumentError(f"parity: backends is empty; name some of {', '.join(registry.NAMES)}")
-    args = snapshot(args)
+    args = snapshot(getattr(fn, "_for_jit", list)(args))  # a model may keep its inputs wide
     compute([leaf for leaf in trees.flatten(args)[0] if type(leaf) is Array])
     results, runs = {name: BackendResult() for name in names}, {}
     for name, result in results.items():
@@ -161,7 +166,7 @@ def parity(
     reference = "cpu" if "cpu" in runs else next(iter(runs), names[0])
 
     def differ(got: HostArray, want: HostArray) -> Difference:
-        return compare(got, want, rtol, atol)
+        return compare(got, want, rtol, atol, elementwise=elementwise)
 
     wanted = results[reference].outputs
     for name in runs.keys() - {reference}:
@@ -181,6 +186,7 @@ def assert_parity(
     backends: Sequence[str] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    elementwise: bool = False,
 ) -> ParityReport:
     """As `ts.parity`, but raises AssertionError with the report unless it is ok.
 
@@ -188,7 +194,7 @@ def assert_parity(
     True
     """
     __tracebackhide__ = True
-    report = parity(fn, *args, backends=backends, rtol=rtol, atol=atol)
+    report = parity(fn, *args, backends=backends, rtol=rtol, atol=atol, elementwise=elementwise)
     if not report.ok:
         raise AssertionError(str(report))
     return report

@@ -43,7 +43,8 @@ def ragged_gather(
         outputs.append(new_splits)
         chosen = starts[rows] + places
     check_range("a split", chosen, len(params_dense_values))
-    return [*outputs, params_dense_values[chosen]]
+    # A lone index picks one row, so that row's own axis is not ragged.
+    return [*(outputs if indices.ndim else outputs[1:]), params_dense_values[chosen]]
 
 
 def ragged_to_dense(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core import context, trees
 from twinshade.core.arrays import Array, as_array
 from twinshade.core.gradients import GradientError
@@ -21,24 +21,18 @@ from twinshade.transforms.backward import (
     Gradients,
     GradientTape,
     alias,
+    pull_back,
     watching_tape,
 )
-from twinshade.transforms.replay import check_callable, snapshot
+from twinshade.transforms.calls import Arrays, Flags, Nest, Partial, is_recording, trace_nested
+from twinshade.transforms.given import as_arrays, check_callable, snapshot
+from twinshade.transforms.own_rules import WithRule
 
 __all__ = ["custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"]
 
 
 def _is_inexact(leaf: Any) -> bool:
     return type(leaf) is Array and leaf.dtype.kind in "fc"
-
-
-def _as_arrays(tree: Any, op: str) -> Any:
-    def convert(leaf: Any) -> Array:
-        x = as_array(leaf, op)
-        x._node.weak |= type(leaf) is float  # so that it promotes as it would have
-        return x
-
-    return trees.map_leaves(lambda leaf: None if leaf is None else convert(leaf), tree)
 
 
 def _aliases(tree: Any) -> Any:
@@ -57,7 +51,7 @@ def _contributions(op: str, tree: Any, cotangents: Any) -> Iterator[Contribution
         g = as_array(given, op, x.dtype)
         if g.shape != x.shape:
             raise ShapeError(f"{op}: a gradient of shape {g.shape} was given for an array of shape {x.shape}")
-        yield x._node, ts.astype(Array(g._node), x._node.spec.dtype)
+        yield x._node, xp.astype(Array(g._node), x._node.spec.dtype)
         if x._imag is not None and g._imag is not None:
             yield x._imag, -Array(g._imag)
 
@@ -66,22 +60,24 @@ def _cotangents(tree: Any, found: Gradients) -> Any:
     def cotangent(x: Any) -> Array | None:
         if not _is_inexact(x):
             return None
-        real, *imag = (found[n] if n in found else ts.zeros(x.shape, dtype=n.spec.dtype) for n in x._planes)
+        real, *imag = (found[n] if n in found else xp.zeros(x.shape, dtype=n.spec.dtype) for n in x._planes)
         return Array(real._node, *((-plane)._node for plane in imag))
 
     return trees.map_leaves(cotangent, tree)
 
 
-def _vjp(op: str, fn: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> tuple[Any, Callable[..., Any], Any]:
-    inputs, tape = _aliases(_as_arrays(tuple(primals), op)), GradientTape()
+def reverse_pass(
+    op: str, fn: Callable[..., Any], primals: Sequence[Any], has_aux: bool
+) -> tuple[Any, Callable[..., Any], Any]:
+    inputs, tape = _aliases(as_arrays(tuple(primals), op)), GradientTape()
     tape.watched.update(_planes(inputs))
     with context.changed(tapes=(*context.current().tapes, tape)):
-        returned, aux = fn(*snapshot(inputs)), None  # new handles, since `fn` may assign to its arguments
+        returned, aux = fn(*trees.frozen(snapshot(inputs))), None  # new handles, since `fn` may assign to them
         if has_aux:
             if not isinstance(returned, tuple | list) or len(returned) != 2:
                 raise ArgumentError(f"{op}: with has_aux=True the function must return a pair, (value, anything)")
             returned, aux = returned
-        returned = _as_arrays(returned, op)
+        returned = as_arrays(returned, op)
     outputs = snapshot(returned)
 
     def pullback(cotangents: Any) -> Any:
@@ -100,7 +96,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[A
     [2.0, 40.0]
     """
     check_callable(fn, "vjp")
-    result = _vjp("vjp", fn, primals, has_aux)
+    result = reverse_pass("vjp", fn, primals, has_aux)
     return result if has_aux else result[:2]
 
 
@@ -111,24 +107,31 @@ def _positions(op: str, numbers: Sequence[int], count: int) -> list[int]:
     return positions
 
 
+def of_chosen(
+    op: str, fn: Callable[..., Any], numbers: Sequence[int], args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Callable[..., Any], Sequence[Any]]:
+    """`fn` as a function of some of its arguments, and those."""
+    positions = _positions(op, numbers, len(args))
+    primals = as_arrays([args[n] for n in positions], op, (args, kwargs))
+    for leaf in trees.flatten(primals)[0]:
+        if leaf is not None and not _is_inexact(leaf):
+            raise DTypeError(f"{op}: an argument of dtype {leaf.dtype} has no gradient; convert it to a float")
+
+    def restricted(*chosen: Any) -> Any:
+        replaced = dict(zip(positions, chosen, strict=True))
+        return fn(*(replaced.get(n, x) for n, x in enumerate(args)), **kwargs)
+
+    return restricted, primals
+
+
 def _value_and_grad(op: str, fn: Callable[..., Any], argnums: Any, has_aux: bool) -> Callable[..., tuple[Any, Any]]:
     check_callable(fn, op)
     numbers, is_one = integers(op, "argnums", argnums), np.ndim(argnums) == 0
 
     @functools.wraps(fn, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions = _positions(op, numbers, len(args))
-        primals = _as_arrays([args[n] for n in positions], op)
-        for leaf in trees.flatten(primals)[0]:
-            if leaf is not None and not _is_inexact(leaf):
-                raise DTypeError(f"{op}: an argument of dtype {leaf.dtype} has no gradient; convert it to a float")
-
-        def of_chosen(*chosen: Any) -> Any:
-            replaced = dict(zip(positions, chosen, strict=True))
-            return fn(*(replaced.get(n, x) for n, x in enumerate(args)), **kwargs)
-
-        value, pullback, aux = _vjp(op, of_chosen, primals, has_aux)
-        _check_scalar(op, value)
+        value, pullback, aux = reverse_pass(op, *of_chosen(op, fn, numbers, args, kwargs), has_aux)
+        _check_scalar(op, value._held() if isinstance(value, trees.Holder) else value)
         gradients = pullback(1.0)
         return (value, aux) if has_aux else value, gradients[0] if is_one else gradients
 
@@ -183,7 +186,7 @@ def stop_gradient(x: Any) -> Any:
     >>> float(ts.grad(lambda x: x * ts.stop_gradient(x))(3.0))
     3.0
     """
-    arrays = _as_arrays(x, "stop_gradient")
+    arrays = as_arrays(x, "stop_gradient")
     return trees.map_leaves(lambda leaf: alias(leaf, STOP_GRADIENT) if _is_inexact(leaf) else leaf, arrays)
 
 
@@ -209,13 +212,38 @@ class CustomVJP:
         args, kwargs = tuple(x if n in fixed else snapshot(x) for n, x in enumerate(bound.args)), bound.kwargs
         tape = watching_tape(trees.flatten((args, kwargs))[0])
         if tape is None:
-            return self._fn(*args, **kwargs)
+            return self._as_one_step(args, kwargs, fixed) if is_recording() else self._fn(*args, **kwargs)
         if any(map(tape.watches, trees.flatten(([args[n] for n in fixed], kwargs))[0])):
             raise GradientError(
                 f"{self._name}: a keyword-only argument, or one in nondiff_argnums, is being differentiated; "
                 "make it an ordinary argument, or pass it through ts.stop_gradient"
             )
         return self._record(tape, args, kwargs, fixed)
+
+    def _as_one_step(self, args: Sequence[Any], kwargs: dict[str, Any], fixed: list[int]) -> Any:
+        """In the body of a loop or under `vmap`, the rule must wait for a gradient that may come later."""
+        given = Nest({n: x for n, x in enumerate(args) if n not in fixed or Nest(x).planes})
+        count = len(given.planes)
+
+        def call(fn: Callable[..., Any], *planes: Array) -> Any:
+            own = given.of(planes)
+            return as_arrays(fn(*(own.get(n, x) for n, x in enumerate(args)), **kwargs), self._name)
+
+        function, result = trace_nested(functools.partial(call, self._fn), given.specs)
+
+        def rule(inputs: Arrays, cotangents: Partial, wanted: Flags) -> Partial:
+            if any(wanted[count:]):
+                raise GradientError(
+                    f"{self._name}: an array that it closes over, or one in nondiff_argnums, is being differentiated; "
+                    "make it an ordinary argument, or pass it through ts.stop_gradient"
+                )
+            pulled, found = trace_nested(
+                lambda: pull_back(lambda xs: Nest(call(self, *xs)).planes, inputs[:count], wanted[:count], cotangents)
+            )
+            now = dict(zip(function.inputs, inputs, strict=True))  # what it closes over may since have been replaced
+            return [*found.of(pulled([now.get(x._node, x) for x in pulled.captures])), *(None for _ in inputs[count:])]
+
+        return result.of(WithRule(self._name, function, rule)([*given.planes, *function.captures]))
 
     def _record(self, tape: GradientTape, args: Sequence[Any], kwargs: dict[str, Any], fixed: list[int]) -> Any:
         if self._rules is None:
@@ -227,7 +255,7 @@ class CustomVJP:
         returned = fwd(*unwatched, **kwargs)
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise ArgumentError(f"{self._name}: fwd must return a pair, (result, what bwd needs)")
-        outputs = _aliases(_as_arrays(returned[0], self._name))
+        outputs = _aliases(as_arrays(returned[0], self._name))
         saved = trees.map_leaves(lambda leaf: snapshot(leaf) if type(leaf) is Array else leaf, returned[1])
         varying = [x for n, x in enumerate(args) if n not in fixed]
 

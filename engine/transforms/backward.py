@@ -5,14 +5,17 @@ pass, and which an enclosing tape watches like any other: that is all there is t
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
-import twinshade as ts
+from twinshade import functions as xp
 from twinshade.core import context
 from twinshade.core.arrays import Array
+from twinshade.core.context import Tape
 from twinshade.core.gradients import GradientError, find_rule, gradient, no_gradient
 from twinshade.core.graph import Node
-from twinshade.core.ops import Record, Tape, apply
+from twinshade.core.ops import Call, Record, apply
 from twinshade.shared.definitions.forms import Input, Map
 from twinshade.shared.definitions.op import Op, Spec
 from twinshade.shared.errors import ShapeError
@@ -56,7 +59,20 @@ class GradientTape(Tape):
     def watches(self, x: Any) -> bool:
         return type(x) is Array and not self.watched.isdisjoint(x._planes)
 
-    def append(self, step: Record | CustomStep) -> None:
+    def check_readable(self, x: Any) -> None:
+        """No gradient follows values through the host, so reading them would make it silently zero."""
+        if self.watches(x):
+            raise GradientError(
+                f"an array of shape {x.shape} is being differentiated, so NumPy, math and float() cannot read it. Use "
+                "ts functions on it, return it with has_aux=True, or read ts.stop_gradient(x)"
+            )
+
+    def append(self, step: Record | Call | CustomStep) -> None:
+        if isinstance(step, Call):
+            wanted = [self.watches(x) and x.size != 0 for x in step.inputs]
+            if not any(wanted):
+                return
+            step = CustomStep([y._node for y in step.outputs if y.dtype.kind == "f"], partial(_of_call, step, wanted))
         if isinstance(step, CustomStep):
             self.watched.update(step.results)
         elif step.result.dtype.kind == "f" and step.result.size and self.varying(step):
@@ -95,7 +111,27 @@ class GradientTape(Tape):
                 )
             part = rule(g, record.result, *record.arguments)
             if part is not None:
-                yield node, _fit(part, node.spec, record.op.name)
+                yield node, fit(part, node.spec, record.op.name)
+
+
+def _of_call(call: Call, wanted: Sequence[bool], found: Gradients) -> Iterable[Contribution]:
+    parts = call.routine.pullback(call.inputs, [found.pop(y._node, None) for y in call.outputs], wanted)
+    return [(x._node, g) for x, g, want in zip(call.inputs, parts, wanted, strict=True) if want and g is not None]
+
+
+def pull_back(
+    fn: Callable[[Sequence[Array]], Sequence[Array]],
+    inputs: Sequence[Array],
+    wanted: Sequence[bool],
+    cotangents: Sequence[Array | None],
+) -> list[Array | None]:
+    """The gradients at the `wanted` inputs of a function of real arrays, given those at its results. None is zero."""
+    inputs, tape = [alias(x) if want else x for x, want in zip(inputs, wanted, strict=True)], GradientTape()
+    tape.watched.update(x._node for x in compress(inputs, wanted))
+    with context.changed(tapes=(*context.current().tapes, tape)):
+        outputs = fn(inputs)
+    found = tape.backward((y._node, g) for y, g in zip(outputs, cotangents, strict=True) if g is not None)
+    return [found.get(x._node) if want else None for x, want in zip(inputs, wanted, strict=True)]
 
 
 def _accumulate(found: Gradients, contributions: Iterable[Contribution]) -> None:
@@ -103,27 +139,18 @@ def _accumulate(found: Gradients, contributions: Iterable[Contribution]) -> None
         found[node] = found[node] + g if node in found else g
 
 
-def _fit(g: Array, spec: Spec, op: str) -> Array:
+def fit(g: Array, spec: Spec, op: str) -> Array:
     """A rule's result in its argument's shape and dtype. What was broadcast forwards is summed backwards."""
     if g.shape != spec.shape:
         padded = (1,) * (g.ndim - len(spec.shape)) + spec.shape
         if len(padded) != g.ndim or any(n not in (1, m) for n, m in zip(padded, g.shape, strict=True)):
             raise ShapeError(f"{op}: its gradient rule gave shape {g.shape} for an argument of shape {spec.shape}")
         axes = tuple(axis for axis, n in enumerate(padded) if n != g.shape[axis])
-        g = ts.reshape(ts.sum(g, axis=axes) if axes else g, spec.shape)
-    return g if g.dtype is spec.dtype else ts.astype(g, spec.dtype)
+        g = xp.reshape(xp.sum(g, axis=axes) if axes else g, spec.shape)
+    return g if g.dtype is spec.dtype else xp.astype(g, spec.dtype)
 
 
 def watching_tape(leaves: Sequence[Any]) -> GradientTape | None:
     """The innermost differentiation in progress that any of these arrays take part in."""
     tapes = (tape for tape in reversed(context.current().tapes) if isinstance(tape, GradientTape))
     return next((tape for tape in tapes if any(map(tape.watches, leaves))), None)
-
-
-def check_readable(x: Array) -> None:
-    """No gradient follows values through the host, so reading them would make it silently zero."""
-    if watching_tape([x]) is not None:
-        raise GradientError(
-            f"an array of shape {x.shape} is being differentiated, so NumPy, math and float() cannot read it. Use "
-            "ts functions on it, return it with has_aux=True, or read ts.stop_gradient(x)"
-        )

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Sequence
 
 from twinshade.core.evaluation import evaluate
 from twinshade.core.graph import Node, walk
+from twinshade.core.keeping import Keeping
 from twinshade.runtime.runtime import Runtime
-from twinshade.shared.definitions.op import Definition
-from twinshade.shared.expressions import indices
+from twinshade.transforms.reordering import reordered_first
 
-_SMALL = 2**16  # elements; a larger constant is not worth storing if it was made from less
+_SMALL = 2**16  # elements; a batch of no more leaves too little in the pool to be worth freeing
 _computed: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 
 
@@ -20,31 +20,17 @@ def find_constants(outputs: Sequence[Node]) -> list[Node]:
     sources = walk(outputs, lambda node: not node.abstract)
     stack = [x for source in sources.values() if source for x in source[1] if not x.abstract][::-1]
     found: dict[Node, bool] = {}
+    keeping = Keeping()
     while stack:
         node = stack.pop()
         source = node.source
         if source is not None and node not in found:
-            found[node] = _worth_storing(node, *source)
+            if keeping.is_narrow(node) and (better := reordered_first(node, source)) is not source:
+                node.source = source = better
+            found[node] = keeping.is_worth_precomputing(node, source)
             if not found[node]:
                 stack.extend(source[1])
     return [node for node, worth in found.items() if worth]
-
-
-def _worth_storing(node: Node, definition: Definition, inputs: Sequence[Node]) -> bool:
-    if definition.fold is not None:
-        return True
-    if _moves_nothing(definition, inputs) or not any(x.spec.shape for x in inputs):
-        return False
-    return node.size <= max(x.size for x in inputs) or (definition.cost > 0 and node.size <= _SMALL)
-
-
-def _moves_nothing(definition: Definition, inputs: Sequence[Node]) -> bool:
-    """Whether it is a reshape or a widening, which is free however it is read."""
-    value = definition.value
-    if value.kind != "load" or value.value.dtype.itemsize > definition.spec.dtype.itemsize:
-        return False
-    number = indices.ravel(value.args, inputs[value.value.number].spec.shape)
-    return number is indices.ravel(definition.index, definition.spec.shape)
 
 
 def _recipe(node: Node, runtime: Runtime) -> Hashable:

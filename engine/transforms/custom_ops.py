@@ -16,7 +16,7 @@ from twinshade.shared.definitions.forms import Form, Map
 from twinshade.shared.definitions.op import Op, identifier
 from twinshade.shared.errors import ArgumentError, IndexingError, ShapeError, TraceError
 from twinshade.shared.shapes import as_shape
-from twinshade.transforms.replay import check_callable
+from twinshade.transforms.given import check_callable
 
 __all__ = ["op"]
 

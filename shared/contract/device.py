@@ -24,6 +24,7 @@ class DeviceInfo:
     driver: str
     hardware: bool
     limits: dict[str, int] = field(default_factory=dict, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)  # what makes it slower than it could be
 
     def __str__(self) -> str:
         return f"{self.backend}:{self.index} {self.name} ({'hardware' if self.hardware else 'software'})"
@@ -38,6 +39,7 @@ class Device(ABC):
     info: DeviceInfo
     target: Target
     lost = False
+    progress = 0  # how many launches of the latest run are sure to take place, even if it raised
 
     def current(self) -> AbstractContextManager[Any]:
         """Makes the device usable on this thread. It does not nest."""
@@ -68,7 +70,10 @@ class Device(ABC):
 
     @abstractmethod
     def run(self, loaded: Any, blocks: tuple[Any, ...], scalars: Sequence[int], timed: bool) -> list[float]:
-        """Queue a plan on these blocks and scalar words. If `timed`, return each launch's seconds."""
+        """Queue a plan's launches, which have no loops, on these blocks and scalar words.
+
+        If `timed`, return each launch's seconds.
+        """
 
     @abstractmethod
     def wait(self) -> None:
@@ -111,11 +116,12 @@ class UniformData:
             words += block + [0] * (-len(block) % max(alignment // 4, 1))
         self.words = np.array(words or [0] * 4, np.uint32)
         self._targets, self._sources = np.array(places, np.intp).reshape(-1, 2).T
+        self.varies = bool(places)
         self._sent: Sequence[int] | None = None
 
     def refresh(self, scalars: Sequence[int], send: Callable[[HostArray], None]) -> None:
         """Call `send` with the buffer's words, unless it already holds these scalars."""
-        if scalars != self._sent:
+        if self._sent is None or (self.varies and scalars != self._sent):
             self._sent = None
             self.words[self._targets] = np.array(scalars, np.uint32)[self._sources]
             send(self.words)

@@ -8,18 +8,37 @@ The rest stay single loads. No op ever mentions packing.
 from collections.abc import Sequence
 from math import prod
 
-from twinshade.shared.contract.kernel import Fold, Kernel
+from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.layout import Layout
+from twinshade.shared.definitions.fold import Fold
+from twinshade.shared.definitions.forms import Slot, load
+from twinshade.shared.definitions.op import weight
+from twinshade.shared.dtypes import UINT32, is_wide
 from twinshade.shared.expressions import indices, rewrite
-from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, make, variable
-from twinshade.shared.expressions.simplify import multiply_add, select
+from twinshade.shared.expressions.expr import (
+    Expr,
+    Index,
+    const,
+    counter,
+    fresh,
+    from_formula,
+    limit_of,
+    make,
+    variable,
+    wrap,
+)
+from twinshade.shared.expressions.simplify import join, multiply_add, select
 from twinshade.shared.shapes import ceil_div
 
 Lane = dict[Expr, Expr]  # a value for each of a kernel's variables
+LONG_TERM = 32  # in weights; a variance's term is shorter
 
 
 def pack_loads(roots: Sequence[Expr]) -> Index:
     def pack(x: Expr) -> Expr:
+        if is_wide(x.dtype):
+            low, high = (pack(load(Slot(x.value.number, UINT32), [x.args[0] * 2 + word])) for word in (0, 1))
+            return join(low, high, x.dtype)
         if (lane := x.args[0] % 4).kind != "const":
             return x
         fetch = make("fetch", x.dtype, (x.args[0] // 4,), x.value)
@@ -44,6 +63,36 @@ def quad_lanes(kernel: Kernel, layout: Layout, quad: Expr) -> list[Lane]:
     ]
 
 
+def is_idle(lanes: Sequence[Lane]) -> Expr:
+    """Whether every lane is past a length of the run, so that nothing needs its element."""
+    idle = wrap(True)
+    for lane in lanes:
+        beyond = wrap(False)
+        for var, i in lane.items():
+            if (limit := limit_of(var)) is not None:
+                beyond |= i >= from_formula(limit)
+        idle &= beyond
+    return idle
+
+
+def is_idle_run(index: Sequence[Expr], first: Expr, count: int) -> Expr:
+    """As `is_idle`, for `count` consecutive elements of the box that `index` spans."""
+    idle, stride = wrap(False), 1
+    for axis, var in reversed(list(enumerate(index))):
+        whole = stride * (var.hi + 1)
+        if (limit := limit_of(var)) is not None:
+            stays = first % whole + count <= whole if any(x.hi for x in index[:axis]) else True
+            idle |= (first % whole // stride >= from_formula(limit)) & stays
+        stride = whole
+    return idle
+
+
+def steps_over(axis: Expr, each: int) -> Expr:
+    """The counter of a loop that takes `each` of a reduction's terms at a step."""
+    limit = limit_of(axis)
+    return fresh(counter("step", ceil_div(axis.hi + 1, each), limit and limit.plus(each - 1).over(each)))
+
+
 def is_elementwise(kernel: Kernel) -> bool:
     """Whether the kernel needs only an element's number, and never its index."""
     number = counter("number", kernel.size)
@@ -55,9 +104,42 @@ def is_elementwise(kernel: Kernel) -> bool:
 def unrolling(kernel: Kernel) -> int:
     """How many neighbouring terms of a reduction one step should take."""
     assert kernel.axis is not None
+    if _is_long(kernel):
+        return 1
     if kernel.extent <= 9 and kernel.work >= 2**14:
         return kernel.extent  # a small window: its offsets and bounds become constants
-    return 4 if kernel.extent >= 4 and kernel.runs_along(kernel.axis, *kernel.terms) else 1
+    if kernel.extent >= 4 and kernel.runs_along(kernel.axis, *kernel.terms):
+        return terms_per_fetch(kernel, *kernel.terms)
+    return 4 if kernel.extent >= 4 and shares_terms(kernel) else 1  # four short rows fill whole quads
+
+
+def _is_long(kernel: Kernel) -> bool:
+    """Whether a term has so much float64 arithmetic that four copies would cost more to compile than their fetches."""
+    if kernel.factors or not kernel.is_wide:
+        return False
+    return sum(weight(x) for x in rewrite.walk(kernel.terms) if x.args and kernel.axis in x.free and x.data) > LONG_TERM
+
+
+def terms_per_fetch(kernel: Kernel, *roots: Expr) -> int:
+    """Four, or as many as one quad of the main input holds where several terms are packed in each of its elements."""
+    if _is_long(kernel):
+        return 1
+    position, axis = kernel.main_position(roots), kernel.axis
+    if position is None or axis is None:
+        return 4
+    first, second = (rewrite.substitute(position, {axis: const(k)}) for k in (0, 1))
+    for run in (8, 16, 32, 64) if first is second else ():
+        if kernel.extent % run == 0 and rewrite.substitute(position, {axis: const(run)}) - first is const(4):
+            return run
+    return 4
+
+
+def shares_terms(kernel: Kernel) -> bool:
+    """Whether the output has short rows whose elements share much of each term, as a force's share a distance."""
+    if not kernel.folds or len(kernel.shape) < 2 or not 1 < kernel.shape[-1] <= 8:
+        return False
+    work = [x for x in rewrite.walk(kernel.terms) if x.data and x.kind != "load" and kernel.axis in x.free]
+    return 4 <= sum(kernel.index[-1] not in x.free for x in work) < len(work)
 
 
 def partial_totals(
@@ -89,7 +171,7 @@ def partial_totals(
         for turn in range(turns):
             totals = merge_in(totals, const(turn))
     else:
-        step, count = fresh(counter("step", turns)), len(fold.starts)
+        step, count = steps_over(axis, run * team), len(fold.starts)
         carried = [tuple(fresh(variable("partial", s.dtype)) for s in fold.starts) for _ in distinct]
         flat = [[x for lane in part for x in lane] for part in (carried, totals, merge_in(carried, step))]
         results = rewrite.make_loop(step, *flat)
@@ -113,6 +195,20 @@ def serial_values(kernel: Kernel, lanes: Sequence[Lane]) -> Index:
         assert kernel.axis is not None
         lanes = with_totals(lanes, fold, partial_totals(fold, kernel.axis, lanes, unrolling(kernel), const(0)))
     return values(kernel, lanes)
+
+
+def output_values(kernel: Kernel, lanes: Sequence[Lane]) -> list[Index]:
+    """As `serial_values`, for each of the outputs."""
+    if not kernel.more:
+        return [serial_values(kernel, lanes)]
+    return list(zip(*rewrite.spread([value for _, value in kernel.outputs], lanes), strict=True))
+
+
+def patch_parts(kernel: Kernel, row: Expr) -> tuple[Expr, Index]:
+    """The quad that one row of a patch replaces, and its new values."""
+    assert kernel.place is not None
+    four = [lane_at(kernel, (row, const(lane))) for lane in range(4)]
+    return rewrite.substitute(kernel.place, four[0]), serial_values(kernel, four)
 
 
 class Matrices:
@@ -139,6 +235,13 @@ class Matrices:
             found.update(zip(axes, indices.unravel(number, self.kernel.sizes(axes)), strict=True))
         return tuple(found[axis] for axis in range(len(found)))
 
+    def is_idle(self, corner: Sequence[Expr], rows: int, columns: int) -> Expr:
+        """Whether nothing needs the block of this size from a batch, m and n."""
+        idle = wrap(False)
+        for axes, first, count in zip(self.kernel.groups, corner, (1, rows, columns), strict=True):
+            idle |= is_idle_run([self.kernel.index[axis] for axis in axes], first, count)
+        return idle
+
     def locate(self, lane: Lane) -> Index:
         """The batch, m and n of an output element."""
         index = [lane.get(var, var) for var in self.kernel.index]
@@ -160,7 +263,7 @@ class Matrices:
     ) -> Index:
         """One team member's share of the sums for a tile of `ms` × `ns`, row by row, kept in registers."""
         run = min(run, self.k)
-        step = fresh(counter("step", ceil_div(self.k, run * team)))
+        step = steps_over(self.axis, run * team)
         ks = [(step * team + member) * run + offset for offset in range(run)]
         left, right = (
             self.elements(side, batch, [(i, k) for i in own for k in ks]) for side, own in enumerate((ms, ns))
@@ -175,10 +278,11 @@ class Matrices:
                 updates.append(total)
         return rewrite.make_loop(step, carried, [const(0, self.total.dtype)] * len(carried), updates)
 
-    def finish(self, batch: Expr, m: Expr, quad: Expr, sums: Sequence[Expr]) -> tuple[Expr, Index]:
-        """Where a row's quad goes in the output, and its four values after the epilogue."""
+    def finish(self, batch: Expr, m: Expr, quad: Expr, sums: Sequence[Expr], *others: Expr) -> tuple[Expr, Index]:
+        """Where a row's quad goes in the output, and its four values after the epilogue. `others` are later totals."""
+        totals = dict(zip(self.kernel.folds[0].totals[1:], others, strict=True))
         places = [self.index(batch, m, quad * 4 + lane) for lane in range(4)]
-        lanes = [lane_at(self.kernel, at) | {self.total: s} for at, s in zip(places, sums, strict=True)]
+        lanes = [lane_at(self.kernel, at) | totals | {self.total: s} for at, s in zip(places, sums, strict=True)]
         outer = len(self.kernel.shape) - len(self.kernel.groups.n)
         row = indices.ravel(places[0][:outer], self.kernel.shape[:outer])
         return row * ceil_div(self.n, 4) + quad, values(self.kernel, lanes)

@@ -55,6 +55,18 @@ class Layout(NamedTuple):
     def quads(self) -> int:
         return prod(self.grid)
 
+    def first(self, count: int) -> "Layout":
+        """The layout of the first `count` elements, or of little more."""
+        if self.is_flat:
+            return Layout.flat(count)
+        matrices, rows, columns = self.shape
+        shape = (
+            (1, ceil_div(count, columns), columns)
+            if matrices == 1
+            else (ceil_div(count, rows * columns), rows, columns)
+        )
+        return Layout(shape, self.tile)
+
     def position(self, number: Expr) -> Expr:
         """Four times the quad, plus the lane, of the element with this number."""
         if self.is_flat:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinshade.shared.dtypes import BOOL, FLOAT32, UINT32, DType
+from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
+from twinshade.shared.formulas import Formula
 
 
 class Field(NamedTuple):
@@ -21,6 +22,7 @@ class Field(NamedTuple):
     dtype: DType
     value: float = 0
     scalar: int | None = None
+    formula: Formula | None = None  # if it is a length; the plan gives it a scalar's number
 
 
 def word(value: Any, dtype: DType) -> int:
@@ -40,7 +42,7 @@ class UniformBlock:
         # Compilers fold or reject NaN and infinity as constants, so every program gets them here.
         self.fields = [Field("nan", FLOAT32, math.nan), Field("inf", FLOAT32, math.inf)]
         self._taken = Counter(field.name for field in self.fields)
-        self._scalars: dict[int, str] = {}
+        self._scalars: dict[int | Formula, str] = {}
 
     def add(self, role: str, dtype: DType, value: float = 0, scalar: int | None = None) -> str:
         """Declare a field, named for its role, and return how a program refers to it."""
@@ -54,3 +56,9 @@ class UniformBlock:
             role = name if name[0].isalpha() and not name.lower().startswith(("gl", "webgl")) else "value"
             self._scalars[number] = self.add(role, dtype, scalar=number)
         return self._scalars[number]
+
+    def length(self, formula: Formula) -> str:
+        if formula not in self._scalars:
+            self._scalars[formula] = self.add("length", INT32)
+            self.fields[-1] = self.fields[-1]._replace(formula=formula)
+        return self._scalars[formula]

@@ -6,7 +6,8 @@ expressions in sets and dicts rather than searching lists for them.
 
     kind                    args                value
     const                                       the number
-    var                                         (name, serial)
+    var                                         (name, serial, limit); see `counter`
+    length                                      a formula: one product of the lengths that a run is given
     uniform                                     whatever names the scalar
     load                    indices             whatever names the array
     fetch, lane             quad | fetch        the array | 0 to 3
@@ -14,6 +15,8 @@ expressions in sets and dicts rather than searching lists for them.
     quotient, remainder     int32               a positive divisor; both round down
     loop                    starts + updates    (counter, *carried), all variables
     result                  loop                which carried value
+    join, low, high         words | wide        None; they pass between a wide number and its two words
+    call                    operands            a function of them; only within `shared/wide`
     any other               operands            None; `semantics` gives the meaning
 """
 
@@ -32,6 +35,8 @@ import numpy as np
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, DType
 from twinshade.shared.errors import DTypeError, TraceError
+from twinshade.shared.formulas import Formula
+from twinshade.shared.sizes import Size, capacity, is_size
 
 
 class Expr:
@@ -104,10 +109,10 @@ class Expr:
         return simplify.binary("mul", other, self)
 
     def __truediv__(self, other: Value) -> Expr:
-        return simplify.binary("div", simplify.cast(self, FLOAT32), other)
+        return simplify.binary("div", *floats(self, other))
 
     def __rtruediv__(self, other: Value) -> Expr:
-        return simplify.binary("div", other, simplify.cast(self, FLOAT32))
+        return simplify.binary("div", *floats(other, self))
 
     def __floordiv__(self, other: Value) -> Expr:
         return scalar.floor_divide(*unify(self, other))
@@ -204,7 +209,7 @@ def make(kind: str, dtype: DType, args: Index = (), value: Any = None, span: tup
     new.kind, new.dtype, new.args, new.value = kind, dtype, args, value
     lo, hi = dtypes.bounds(dtype)
     new.lo, new.hi = span if span and lo <= span[0] and span[1] <= hi else (lo, hi)
-    free, data = _NONE, dtype is FLOAT32 or kind in ("load", "fetch", "uniform", "loop")
+    free, data = _NONE, dtype.kind == "f" or kind in ("load", "fetch", "uniform", "loop")
     rank = _checksum(value[0] if kind == "var" else kind)
     for arg in args:
         if not arg.free <= free:
@@ -222,11 +227,11 @@ def make(kind: str, dtype: DType, args: Index = (), value: Any = None, span: tup
 
 def const(number: Any, dtype: DType = INT32) -> Expr:
     """A constant of a register dtype. Integers wrap into its range."""
-    if dtype is not FLOAT32:
+    if dtype.kind != "f":
         return _integer(bool(number) if dtype is BOOL else int(number), dtype)
     if number != 0:
         with np.errstate(over="ignore"):
-            number = np.float32(number)
+            number = dtype.type(number)
     return make("const", dtype, (), float(number))
 
 
@@ -234,28 +239,44 @@ def const(number: Any, dtype: DType = INT32) -> Expr:
 def _integer(number: int, dtype: DType) -> Expr:
     if dtype is not BOOL:
         lo = dtypes.bounds(dtype)[0]
-        number = (number - lo) % 2**32 + lo
+        number = (number - lo) % 256**dtype.itemsize + lo
     return make("const", dtype, (), number, (number, number))
 
 
 def variable(name: str, dtype: DType) -> Expr:
     """A named value of which nothing is known."""
-    return make("var", dtype, (), (name, 0))
+    return make("var", dtype, (), (name, 0, None))
 
 
-def counter(name: str, extent: int) -> Expr:
-    """A named index in [0, extent)."""
-    return make("var", INT32, (), (name, 0), (0, max(extent - 1, 0)))
+def counter(name: str, extent: int, limit: Formula | None = None) -> Expr:
+    """A named index in [0, extent). With a `limit`, or an extent that is a `Size`, a run needs only those below it."""
+    if type(extent) is Size:
+        extent, limit = capacity(extent), extent.formula if is_size(extent) else None
+    return make("var", INT32, (), (name, 0, limit), (0, max(extent - 1, 0)))
 
 
-def coordinate(name: str, extent: int) -> Expr:
+def coordinate(name: str, extent: int, limit: Formula | None = None) -> Expr:
     """As `counter`, but plain 0 where there is no other value."""
-    return counter(name, extent) if extent > 1 else const(0)
+    return counter(name, extent, limit) if capacity(extent) > 1 else const(0)
+
+
+def limit_of(index: Expr) -> Formula | None:
+    return index.value[2] if index.kind == "var" else None
+
+
+def from_formula(formula: Formula) -> Expr:
+    total = const(0)
+    for product, coefficient in formula:
+        own = Formula([(product, 1)])
+        total += make("length", INT32, (), own, own.bounds) * coefficient if product else coefficient
+    return total
 
 
 def fresh(var: Expr) -> Expr:
     """A variable like `var` and distinct from every other."""
-    return make("var", var.dtype, (), (var.value[0], next(_serials)), None if var.data else (var.lo, var.hi))
+    return make(
+        "var", var.dtype, (), (var.value[0], next(_serials), var.value[2]), None if var.data else (var.lo, var.hi)
+    )
 
 
 def wrap(value: Value, like: DType = BOOL) -> Expr:
@@ -264,10 +285,12 @@ def wrap(value: Value, like: DType = BOOL) -> Expr:
         return value
     if isinstance(value, bool | np.bool_):
         return const(value, like)
+    if type(value) is Size and is_size(value) and -(2**31) <= value < 2**31:
+        return simplify.cast(from_formula(value.formula), INT32 if like is BOOL else like)
     if isinstance(value, int | np.integer):
         return const(value, INT32 if like is BOOL else like)
     if isinstance(value, float | np.floating):
-        return const(value, FLOAT32)
+        return const(value, dtypes.floating(like))
     raise DTypeError(f"inside an op, values are numbers or single elements such as x[i, j], not {type(value).__name__}")
 
 
@@ -282,8 +305,11 @@ def unify(a: Value, b: Value) -> tuple[Expr, Expr]:
     return simplify.cast(a, dtype), simplify.cast(b, dtype)
 
 
+def floats(a: Value, b: Value) -> tuple[Expr, Expr]:
+    """Two values in their common float dtype."""
+    dtype = dtypes.FLOAT64 if any(isinstance(x, Expr) and dtypes.is_wide(x.dtype) for x in (a, b)) else FLOAT32
+    return simplify.cast(wrap(a, dtype), dtype), simplify.cast(wrap(b, dtype), dtype)
+
+
 # The operators above are the front of these two modules, which build on this one.
-from twinshade.shared.expressions import (  # noqa: E402
-    scalar,
-    simplify,
-)
+from twinshade.shared.expressions import scalar, simplify  # noqa: E402

@@ -7,11 +7,14 @@ rearrange; every other rule first checks that the value cannot have wrapped.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 from math import gcd, prod
 
-from twinshade.shared.dtypes import BOOL, INT32
-from twinshade.shared.expressions.expr import Expr, Index, const, make
+from twinshade.shared.dtypes import BOOL, INT32, UINT32
+from twinshade.shared.expressions.expr import Expr, Index, const, limit_of, make, wrap
+from twinshade.shared.formulas import Formula
 from twinshade.shared.shapes import ceil_div, strides
+from twinshade.shared.sizes import formula_of, is_size, varies
 
 Terms = dict[Expr, int]
 _remember = lru_cache(maxsize=4096)  # the lanes of a tile ask the same questions many times
@@ -178,12 +181,57 @@ def negative(x: Expr) -> Expr | None:
 
 def ravel(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
     """The row-major number of an index."""
+    if varies(shape[1:]):
+        return linear((i * stride, 1) for i, stride in zip(index, strides(shape), strict=True))
     return linear(zip(index, strides(shape), strict=True))
 
 
 def unravel(number: Expr, shape: Sequence[int]) -> Index:
     """The index with a row-major number. A number past the end overflows the first axis longer than 1."""
-    return _unravel(number, tuple(shape))
+    if not varies(shape):
+        return _unravel(number, tuple(shape))
+    first = next(axis for axis, n in enumerate(shape) if type(n) is not int or n != 1)
+    index = []
+    for n in reversed(shape[first + 1 :]):
+        above = _over_size(number, n) if is_size(n) else number // n
+        index.append(number - above * n if is_size(n) else number % n)
+        number = above
+    return (*(const(0),) * first, number, *index[::-1])
+
+
+def _over_size(number: Expr, n: int) -> Expr:
+    """The quotient of a number that is not negative wherever it matters."""
+    dividend, divisor = (simplify.binary("max", x, least).astype(UINT32) for x, least in ((number, 0), (wrap(n), 1)))
+    return simplify.binary("div", dividend, divisor).astype(INT32)
+
+
+def reshaped(index: Sequence[Expr], shape: Sequence[int], other: Sequence[int]) -> Index:
+    """The index in the `other` shape of the same element. Axes that correspond need no division by a length."""
+    for ours, theirs in product(range(1, len(shape)), range(1, len(other))):
+        sides = ((shape[:ours], other[:theirs]), (shape[ours:], other[theirs:]))
+        if any(formula_of(prod(a)) == formula_of(prod(b)) for a, b in sides):
+            return (*reshaped(index[:ours], *sides[0]), *reshaped(index[ours:], *sides[1]))
+    return unravel(ravel(index, shape), other)
+
+
+def extreme(x: Expr, greatest: bool) -> Formula:
+    """A bound on `x` over the indices that a run needs."""
+    if x.kind == "length":
+        return x.value
+    if greatest and (limit := limit_of(x)) is not None:
+        return limit.plus(-1)
+    if x.kind == "sum" and bounded(x):
+        total = Formula.of(x.value[1])
+        for term, c in zip(x.args, x.value[0], strict=True):
+            total = total.plus(extreme(term, greatest == (c > 0)), c)
+        return total
+    if x.kind == "quotient":
+        return extreme(x.args[0], greatest).over(x.value)
+    if x.kind == "mul" and x.dtype is INT32 and bounded(x) and min(arg.lo for arg in x.args) >= 0:
+        return extreme(x.args[0], greatest).times(extreme(x.args[1], greatest))
+    if x.kind == ("min" if greatest else "max") and not x.args[1].free and not x.args[1].data:
+        return extreme(x.args[1], greatest)
+    return Formula.of(x.hi if greatest else x.lo)
 
 
 @_remember
@@ -207,3 +255,6 @@ def stride_of(position: Expr, var: Expr) -> int:
                 c *= stride_of(term.args[0], var)
             found.append((term.kind == "quotient", abs(c)))
     return min(found)[1] if found else 0
+
+
+from twinshade.shared.expressions import simplify  # noqa: E402  (it builds on this module)

@@ -5,9 +5,10 @@ from typing import Any
 
 from twinshade.shared import dtypes
 from twinshade.shared.errors import LimitError, TraceError
-from twinshade.shared.expressions.expr import Index, Value, counter, fresh, variable, wrap
+from twinshade.shared.expressions.expr import Expr, Index, Value, const, counter, fresh, variable, wrap
 from twinshade.shared.expressions.rewrite import make_loop
 from twinshade.shared.expressions.simplify import cast, select
+from twinshade.shared.sizes import capacity
 
 # Mesa 22 silently ends all of an invocation's loops after 65,535 iterations between them. An op may
 # use this many, which leaves the rest to the schedule around it.
@@ -34,10 +35,21 @@ def loop(
             "loop: trips must be a Python integer, since every loop needs a fixed bound. "
             "Give the most it may take, and stop early with until=lambda *carried: condition"
         )
-    if trips > MAX_TRIPS:
+    if capacity(trips) > MAX_TRIPS:
         raise LimitError(f"loop: {trips:,} trips are past the limit of {MAX_TRIPS:,}; call the op repeatedly")
     results = _carry(trips, tuple(map(wrap, as_tuple(start))), step, until)
     return results if isinstance(start, tuple | list) else results[0]
+
+
+def count_while(n: int, holds: Callable[[Expr], Expr]) -> Expr:
+    """How many of the places below `n` a test holds at, by binary search. It holds at the first ones, if at any."""
+    steps = capacity(n).bit_length()
+
+    def step(k: Expr, count: Expr) -> Expr:
+        further = count + (const(1 << (steps - 1)) >> k)
+        return select((further <= n) & holds(further - 1), further, count)
+
+    return loop(steps, 0, step)
 
 
 def _carry(trips: int, starts: Index, step: Callable[..., Any], until: Callable[..., Value] | None) -> Index:

@@ -1,6 +1,8 @@
 """Walking and substituting expressions. Only nested loops recurse, so long chains are safe."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter, is_not
+from typing import Any
 
 from twinshade.shared import dtypes
 from twinshade.shared.expressions.expr import Expr, Index, fresh, make
@@ -8,21 +10,25 @@ from twinshade.shared.expressions.simplify import rebuild
 
 Bindings = Mapping[Expr, Expr]
 LoadHook = Callable[[Expr, Index], Expr]
+_ARGS = attrgetter("args")
 
 
-def walk(roots: Iterable[Expr], children: Callable[[Expr], Sequence[Expr]] = lambda x: x.args) -> list[Expr]:
+def walk(roots: Iterable[Expr], children: Callable[[Expr], Sequence[Expr]] = _ARGS) -> list[Expr]:
     """Every expression reached from `roots`, once, each after its children."""
     order: list[Expr] = []
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[tuple[Any, Iterator[Expr]]] = [(None, iter(roots))]
     while stack:
-        x, finished = stack.pop()
-        if finished:
-            order.append(x)
-        elif x not in seen:
-            seen.add(x)
-            stack.append((x, True))
-            stack.extend([(child, False) for child in reversed(children(x)) if child not in seen])
+        for x in stack[-1][1]:
+            if x not in seen:
+                seen.add(x)
+                if below := children(x):
+                    stack.append((x, iter(below)))
+                    break
+                order.append(x)
+        else:
+            order.append(stack.pop()[0])
+    order.pop()
     return order
 
 
@@ -131,6 +137,13 @@ def expand(roots: Sequence[Expr], replacements: Bindings) -> Index:
     return tuple(done[root] for root in roots)
 
 
+def replace(roots: Sequence[Expr], leaves: Bindings, load: LoadHook) -> Index:
+    """`roots` with some leaves replaced, all at once, and with `load` in place of each load."""
+    done = {old: (new,) for old, new in leaves.items()}
+    _spread(roots, done, 1, load)  # type: ignore[arg-type]
+    return tuple(done[root][0] for root in roots)
+
+
 def swap_loads(roots: Sequence[Expr], swap: Callable[[Expr], Expr]) -> Index:
     """`roots` with each load swapped for an expression of the same range, which leaves nothing to simplify."""
     done: dict[Expr, Expr] = {}
@@ -138,6 +151,7 @@ def swap_loads(roots: Sequence[Expr], swap: Callable[[Expr], Expr]) -> Index:
         new = x
         if x.data and x.args:
             args = tuple([done[arg] for arg in x.args])
-            new = make(x.kind, x.dtype, args, x.value, None if x.kind == "loop" else (x.lo, x.hi))
+            if any(map(is_not, args, x.args)):
+                new = make(x.kind, x.dtype, args, x.value, None if x.kind == "loop" else (x.lo, x.hi))
         done[x] = swap(new) if x.kind == "load" else new
     return tuple(done[root] for root in roots)

@@ -5,35 +5,58 @@ primitives that do agree. The transcendental functions are in `maths`.
 """
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, INT32, UINT32, DType
-from twinshade.shared.expressions import indices, simplify
-from twinshade.shared.expressions.expr import Expr, Value, unify, wrap
-from twinshade.shared.expressions.simplify import binary, bitcast, cast, is_nan, select, unary
+from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, UINT32, DType, signed, unsigned
+from twinshade.shared.expressions import indices
+from twinshade.shared.expressions.expr import Expr, Value, const, floats, unify, wrap
+from twinshade.shared.expressions.loops import loop
+from twinshade.shared.expressions.simplify import binary, bitcast, cast, is_nan, select, size_bits, unary
 
-_SIGN, _INFINITY = 0x80000000, 0x7F800000
+
+def _bits(x: Expr) -> Expr:
+    return bitcast(x, unsigned(x.dtype))
 
 
-def size_bits(x: Expr) -> Expr:
-    """The bits of a float without its sign. They order as the magnitudes do, with NaN above infinity."""
-    return bitcast(x, UINT32) & (_SIGN - 1)
+def _width(x: Expr) -> int:
+    return 64 if dtypes.is_wide(x.dtype) else 32
+
+
+def _sign_mask(x: Expr) -> int:
+    return 1 << (_width(x) - 1)
 
 
 def is_inf(x: Expr) -> Expr:
-    return size_bits(x) == _INFINITY if x.dtype is FLOAT32 else wrap(False)
+    return size_bits(x) == _bits(const(math.inf, x.dtype)) if x.dtype.kind == "f" else wrap(False)
+
+
+def is_minus_inf(x: Expr) -> Expr:
+    return _bits(x) == _bits(const(-math.inf, x.dtype)) if x.dtype.kind == "f" else wrap(False)
 
 
 def is_finite(x: Expr) -> Expr:
-    return size_bits(x) < _INFINITY if x.dtype is FLOAT32 else wrap(True)
+    return size_bits(x) < _bits(const(math.inf, x.dtype)) if x.dtype.kind == "f" else wrap(True)
+
+
+def either_nan(a: Expr, b: Expr) -> Expr:
+    return is_nan(a) | is_nan(b)
+
+
+def ordered(comparison: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
+    """The comparison, false for NaN even where fast-math makes `x == x` true or `a < b` into `!(a >= b)`."""
+    return lambda a, b: comparison(a, b) & ~either_nan(a, b)
 
 
 def signbit(x: Expr) -> Expr:
-    return (bitcast(x, INT32) if x.dtype is FLOAT32 else x) < 0
+    return (bitcast(x, signed(x.dtype)) if x.dtype.kind == "f" else x) < 0
 
 
 def copysign(size: Value, sign: Expr) -> Expr:
-    return bitcast(size_bits(wrap(size, FLOAT32)) | (bitcast(sign, UINT32) & _SIGN), FLOAT32)
+    size, sign = floats(size, sign)
+    return bitcast(size_bits(size) | (_bits(sign) & _sign_mask(sign)), size.dtype)
 
 
 def sign(x: Expr) -> Expr:
@@ -42,11 +65,11 @@ def sign(x: Expr) -> Expr:
 
 
 def next_after(x: Expr, towards: Expr) -> Expr:
-    """The neighbouring float32. Working on integers keeps denormals from being flushed."""
+    """The neighbouring float. Working on integers keeps denormals from being flushed."""
     here, there = order_key(x), order_key(towards)
-    stepped = bitcast(x, UINT32) + cast(select((here < there) ^ signbit(x), 1, -1), UINT32)
-    moved = select(here == 0, (bitcast(towards, UINT32) & _SIGN) | 1, stepped)
-    return select(is_nan(x) | is_nan(towards), math.nan, select(here == there, towards, bitcast(moved, FLOAT32)))
+    stepped = _bits(x) + cast(select((here < there) ^ signbit(x), 1, -1), unsigned(x.dtype))
+    moved = select(here == 0, (_bits(towards) & _sign_mask(x)) | 1, stepped)
+    return select(either_nan(x, towards), math.nan, select(here == there, towards, bitcast(moved, x.dtype)))
 
 
 def next_half_after(x: Expr, towards: Expr) -> Expr:
@@ -54,41 +77,51 @@ def next_half_after(x: Expr, towards: Expr) -> Expr:
     start = clamp(x, -65536, 65536)
     step = maximum(abs(start) * (2**-11 + 2**-21), 2**-24)
     moved = start + select(x < towards, step, -step)
-    return select(is_nan(towards) | (x == towards), towards, select(moved == 0, copysign(0, x), moved))
+    found = select(x == towards, towards, select(moved == 0, copysign(0, x), moved))
+    return select(either_nan(x, towards), math.nan, found)
 
 
 def order_key(x: Expr) -> Expr:
-    """An int32 that orders as `x` does, with -0.0 equal to 0.0. It says nothing of NaN."""
-    if x.dtype is FLOAT32:
-        bits = bitcast(x, INT32)
-        return select(bits < 0, -(bits & (_SIGN - 1)), bits)
-    return cast(x ^ _SIGN if x.dtype is UINT32 else x, INT32)
+    """A signed integer that orders as `x` does, with -0.0 equal to 0.0. It says nothing of NaN."""
+    if x.dtype.kind == "f":
+        bits = bitcast(x, signed(x.dtype))
+        return select(bits < 0, -(bits & (_sign_mask(x) - 1)), bits)
+    return cast(x ^ _sign_mask(x) if x.dtype.kind == "u" else x, signed(x.dtype))
 
 
 def shift_left(x: Expr, count: Expr) -> Expr:
-    """A count outside 0 to 31 shifts every bit out."""
-    return select(cast(count, UINT32) < 32, x << count, 0)
+    """A count that is negative, or not below the width, shifts every bit out."""
+    return select(cast(count, unsigned(count.dtype)) < _width(x), x << count, 0)
 
 
 def shift_right(x: Expr, count: Expr) -> Expr:
-    return select(cast(count, UINT32) < 32, x >> count, select(x < 0, x >> 31, 0))
+    return select(cast(count, unsigned(count.dtype)) < _width(x), x >> count, select(x < 0, x >> (_width(x) - 1), 0))
 
 
 def convert(x: Expr, dtype: DType) -> Expr:
-    """`x` as a value that `dtype` can store. Floats saturate to 32-bit integers, NaN to 0; integers wrap."""
+    """`x` as a value that `dtype` can store. Floats saturate to integers of 32 bits or 64, NaN to 0; integers wrap."""
     held = dtypes.register(dtype)
-    if x.dtype is FLOAT32 and held.kind in "iu":
+    if x.dtype.kind == "f" and held.kind in "iu":
         lo, hi = dtypes.bounds(held)
-        below = math.ldexp(1 - 2**-24, hi.bit_length())  # the last float32 that fits
+        below = float(np.nextafter(x.dtype.type(hi + 1), 0))  # the last float that fits
         fitted = cast(binary("min", binary("max", x, lo), below), held)
-        x = select(is_nan(x), 0, select(x > below, simplify.const(hi, held), fitted))
-    x = cast(x, held)
+        x = select(is_nan(x), 0, select(x > below, const(hi, held), fitted))
     if dtype is FLOAT16:
+        x = _rounded_to_odd(x) if x.dtype is FLOAT64 else cast(x, held)
         return x if _is_half(x) else _round_half(x)
+    x = cast(x, held)
     lo, hi = dtypes.bounds(dtype)
     if lo <= x.lo and x.hi <= hi:
         return x
     return ((x - lo) & (hi - lo)) + lo
+
+
+def _rounded_to_odd(x: Expr) -> Expr:
+    """A float32 that rounds to the same float16 as the float64 `x` does."""
+    near = cast(x, FLOAT32)
+    size, near_size = size_bits(x), size_bits(cast(near, FLOAT64))
+    odd = (_bits(near) - cast(near_size > size, UINT32)) | 1
+    return select((near_size == size) | ~is_finite(near), near, bitcast(odd, FLOAT32))
 
 
 def _is_half(x: Expr) -> bool:
@@ -120,11 +153,13 @@ def maximum(a: Value, b: Value) -> Expr:
 
 
 def _keeping_nan(kind: str, a: Expr, b: Expr) -> Expr:
-    if a.dtype is not FLOAT32:
+    if a.dtype.kind != "f":
         return binary(kind, a, b)
     if a.kind == "const":  # without a test of the bits, drivers see their own min or max here
         a, b = b, a
-    return select((a < b if kind == "min" else a > b) | is_nan(a), a, b)
+    if b.kind == "const" and not math.isnan(b.value):
+        return select((a < b if kind == "min" else a > b) | is_nan(a), a, b)
+    return select(either_nan(a, b), math.nan, binary(kind, a, b))
 
 
 def clamp(x: Value, lo: Value, hi: Value) -> Expr:
@@ -133,21 +168,21 @@ def clamp(x: Value, lo: Value, hi: Value) -> Expr:
 
 def divide(a: Value, b: Value) -> Expr:
     """A float quotient, rounded correctly. `/` on expressions is cheaper, but on hardware a few units off."""
-    return binary("rounded_div", *(cast(wrap(x, FLOAT32), FLOAT32) for x in (a, b)))
+    return binary("rounded_div", *floats(a, b))
 
 
 def divisor_scale(divisor: Expr) -> Expr:
     """A factor for both sides of a division. The reciprocal of a huge divisor is denormal, and may be flushed."""
-    return select(abs(divisor) > 2.0**100, 2.0**-30, 1)
+    return wrap(1, FLOAT64) if divisor.dtype is FLOAT64 else select(abs(divisor) > 2.0**100, 2.0**-30, 1)
 
 
 def _magnitude(x: Expr) -> Expr:
-    return cast(abs(x), UINT32)
+    return cast(abs(x), unsigned(x.dtype))
 
 
 def floor_divide(a: Expr, b: Expr) -> Expr:
     """Rounds down. An integer divided by zero is 0."""
-    if a.dtype is FLOAT32:
+    if a.dtype.kind == "f":
         return _floor_divide_floats(a, b)
     if a.dtype is BOOL:
         a, b = cast(a, INT32), cast(b, INT32)
@@ -161,7 +196,7 @@ def floor_divide(a: Expr, b: Expr) -> Expr:
 
 def remainder(a: Expr, b: Expr) -> Expr:
     """Takes the sign of the divisor. An integer modulo zero is 0."""
-    if a.dtype is FLOAT32:
+    if a.dtype.kind == "f":
         rest = truncated_remainder(a, b)
         return copysign(select(_overshoots(rest, b), rest + b, rest), b)
     if a.dtype is INT32 and b.kind == "const" and b.value > 0:
@@ -178,13 +213,15 @@ def _floor_divide_floats(a: Expr, b: Expr) -> Expr:
     """Flooring a / b would be one too high wherever the division rounds up to a whole number, as 1 / 0.1 does."""
     rest = truncated_remainder(a, b)
     scale = divisor_scale(b)
-    whole = unary("round", (a - rest) * scale / (b * scale)) - cast(_overshoots(rest, b), FLOAT32)
+    whole = unary("round", (a - rest) * scale / (b * scale)) - cast(_overshoots(rest, b), a.dtype)
     return select(b == 0, a / b, select(signbit(a) ^ signbit(b), -abs(whole), abs(whole)))
 
 
 def truncated_remainder(a: Expr, b: Expr) -> Expr:
     """Takes the sign of the dividend, as C's does. It is exact for floats of any size."""
-    if a.dtype is not FLOAT32:
+    if a.dtype is FLOAT64:
+        return binary("fmod", a, b)
+    if a.dtype.kind != "f":
         rest = cast(remainder(_magnitude(a), _magnitude(b)), a.dtype)
         return select(a < 0, -rest, rest)
     (digits, high), (modulus, low) = float_parts(a), float_parts(b)
@@ -228,13 +265,23 @@ def whole_power(base: Expr, exponent: Expr) -> Expr:
     return result
 
 
+def _integer_power(base: Expr, exponent: Expr) -> Expr:
+    if not dtypes.is_wide(base.dtype) or exponent.kind == "const":
+        return whole_power(base, exponent)
+
+    def step(bit: Expr, result: Expr, square: Expr) -> tuple[Expr, Expr]:
+        return select((exponent >> bit) & 1, result * square, result), square * square
+
+    return loop(64, (wrap(1, base.dtype), base), step)[0]  # written out, it would take seconds to compile
+
+
 def power(a: Expr, b: Expr) -> Expr:
     """Integers wrap. A negative integer exponent gives 0, unless the base is 1 or -1."""
-    if a.dtype is FLOAT32:
+    if a.dtype.kind == "f":
         return maths.power(a, b)
     if a.dtype is BOOL:
         a, b = cast(a, INT32), cast(b, INT32)
-    return select((b < 0) & (abs(a) != 1), 0, whole_power(a, cast(b, UINT32)))
+    return select((b < 0) & (abs(a) != 1), 0, _integer_power(a, cast(b, unsigned(b.dtype))))
 
 
 from twinshade.shared.expressions import maths  # noqa: E402  (it builds on this module, and `**` reaches it through `power`)

@@ -41,7 +41,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
     "exp": np.exp,
     "exp2": np.exp2,
+    "low": lambda x: x.view(np.uint64).astype(np.uint32),
+    "high": lambda x: (x.view(np.uint64) >> np.uint64(32)).astype(np.uint32),
 }
+
+# In float64 these are primitives too, and `shared/wide` gives shaders each as a function.
+_EXPONENTIALS = ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "sinh", "cosh", "tanh")
+ELEMENTARY = {name: getattr(np, name) for name in (*_EXPONENTIALS, "sin", "cos", "atan2", "fmod")}
+_FUNCTIONS |= ELEMENTARY
 
 
 def apply(kind: str, dtype: DType, args: Sequence[Any]) -> Any:
@@ -50,4 +57,6 @@ def apply(kind: str, dtype: DType, args: Sequence[Any]) -> Any:
         return args[0].astype(dtype)
     if kind == "bitcast":
         return args[0].view(dtype)
+    if kind == "join":
+        return (args[0].astype(np.uint64) | (args[1].astype(np.uint64) << np.uint64(32))).view(dtype)
     return _FUNCTIONS[kind](*args)

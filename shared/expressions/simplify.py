@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, DType, is_wide
 from twinshade.shared.errors import DTypeError
 from twinshade.shared.expressions import indices, semantics
 from twinshade.shared.expressions.expr import Expr, Index, Value, const, make, unify, wrap
@@ -32,23 +33,25 @@ def _is(x: Expr, number: int) -> bool:
 def unary(kind: str, x: Value) -> Expr:
     """A primitive of one operand, such as "exp" or "floor", with the driver's own accuracy."""
     x = wrap(x)
-    if x.dtype is FLOAT32:
-        return _primitive(kind, FLOAT32, (x,))
+    if x.dtype.kind == "f":
+        return 1 / unary("sqrt", x) if kind == "rsqrt" and x.dtype is FLOAT64 else _primitive(kind, x.dtype, (x,))
     if kind == "neg":
         return binary("sub", 0, x)
     if kind == "abs":
         return x if x.lo >= 0 else binary("max", x, -x)
-    return x if kind in _ROUNDINGS else unary(kind, cast(x, FLOAT32))
+    return x if kind in _ROUNDINGS else unary(kind, cast(x, dtypes.floating(x.dtype)))
 
 
 def binary(kind: str, a: Value, b: Value) -> Expr:
+    if kind in ("shl", "shr") and isinstance(a, Expr) and a.dtype.kind in "iu" and is_wide(a.dtype):
+        return _bitwise(kind, a, cast(wrap(b), UINT32))
     a, b = unify(a, b)
-    if a.dtype is FLOAT32:
+    if a.dtype.kind == "f":
         if kind in _BITWISE:
             raise DTypeError("bit operators need integers or bools; compare the floats first, in parentheses")
         if kind in ("mul", "div", "rounded_div") and _is(b, 1):
             return a
-        return _primitive(kind, BOOL if kind in _COMPARISONS else FLOAT32, (a, b))
+        return _primitive(kind, BOOL if kind in _COMPARISONS else a.dtype, (a, b))
     if a.dtype is BOOL:
         if kind in ("and", "or", "xor", "min", "max"):
             return _logical({"min": "and", "max": "or"}.get(kind, kind), a, b)
@@ -66,8 +69,9 @@ def binary(kind: str, a: Value, b: Value) -> Expr:
 
 
 def _arithmetic(kind: str, a: Expr, b: Expr) -> Expr:
-    if a.dtype is UINT32:
-        return a if _is(b, int(kind in ("mul", "div"))) else _primitive(kind, UINT32, (a, b))
+    if a.dtype is not INT32:
+        span = (0, a.hi // max(b.lo, 1)) if kind == "div" and not (a.data or b.data) else None
+        return a if _is(b, int(kind in ("mul", "div"))) else _primitive(kind, a.dtype, (a, b), span)
     if kind != "mul":
         return indices.linear([(a, 1), (b, 1 if kind == "add" else -1)])
     if a.kind == "const" or b.kind == "const":
@@ -106,10 +110,12 @@ def _compare(kind: str, a: Expr, b: Expr) -> Expr:
 
 def _bitwise(kind: str, a: Expr, b: Expr) -> Expr:
     span = None
-    if kind in ("shl", "shr") and not 0 <= b.lo <= b.hi < 32:
-        b = b & 31  # WGSL does this by itself; GLSL leaves longer shifts undefined
+    if kind in ("shl", "shr") and not 0 <= b.lo <= b.hi < 8 * a.dtype.itemsize:
+        b = b & (8 * a.dtype.itemsize - 1)  # WGSL does this by itself; GLSL leaves longer shifts undefined
     if _is(b, 0):
         return b if kind == "and" else a
+    if kind in ("shl", "shr") and is_wide(a.dtype):
+        b = cast(b, UINT32)
     if kind == "and" and (a.lo >= 0 or b.lo >= 0):
         span = 0, min(x.hi for x in (a, b) if x.lo >= 0)
     elif kind in ("or", "xor") and a.lo >= 0 and b.lo >= 0:
@@ -121,17 +127,22 @@ def _bitwise(kind: str, a: Expr, b: Expr) -> Expr:
 
 def is_nan(x: Expr) -> Expr:
     """Tests the bits, because drivers assume that a float equals itself."""
-    if x.dtype is not FLOAT32:
+    if x.dtype.kind != "f":
         return const(False, BOOL)
-    return (bitcast(x, UINT32) & 0x7FFFFFFF) > 0x7F800000
+    return size_bits(x) > size_bits(const(np.inf, x.dtype))
+
+
+def size_bits(x: Expr) -> Expr:
+    """The bits of a float without its sign. They order as the magnitudes do, with NaN above infinity."""
+    return bitcast(x, dtypes.unsigned(x.dtype)) & dtypes.bounds(dtypes.signed(x.dtype))[1]
 
 
 def _compares_floats(x: Expr) -> bool:
-    return x.kind in _COMPARISONS and x.args[0].dtype is FLOAT32
+    return x.kind in _COMPARISONS and x.args[0].dtype.kind == "f"
 
 
 def invert(x: Expr) -> Expr:
-    if x.dtype is FLOAT32:
+    if x.dtype.kind == "f":
         raise DTypeError("~ needs an integer or a bool; compare the float first, in parentheses")
     if x.kind == "not":
         return x.args[0]
@@ -163,22 +174,44 @@ def cast(x: Expr, dtype: DType) -> Expr:
         return x
     if dtype is BOOL:
         return x != 0
-    if x.kind == "cast" and x.args[0].dtype is dtype and FLOAT32 not in (dtype, x.dtype):
+    is_whole = "f" not in (dtype.kind, x.dtype.kind)
+    if x.kind == "cast" and x.args[0].dtype is dtype and is_whole and x.dtype.itemsize >= dtype.itemsize:
         return x.args[0]
-    return _primitive("cast", dtype, (x,), None if FLOAT32 in (dtype, x.dtype) else (x.lo, x.hi))
+    return _primitive("cast", dtype, (x,), (x.lo, x.hi) if is_whole else None)
 
 
 def bitcast(x: Expr, dtype: DType) -> Expr:
-    """The same 32 bits as another dtype."""
-    if x.dtype is not FLOAT32 and dtype is not FLOAT32:
+    """The same bits as another dtype. A wide one has a narrow one's in its low word."""
+    if "f" not in (dtype.kind, x.dtype.kind):
         return cast(x, dtype)
+    if is_wide(x.dtype) != is_wide(dtype):
+        return bitcast(cast(bitcast(x, dtypes.signed(x.dtype)), dtypes.signed(dtype)), dtype)
     if x.kind == "bitcast":
         return bitcast(x.args[0], dtype)
     return x if x.dtype is dtype else _primitive("bitcast", dtype, (x,))
 
 
+def carrier(values: Sequence[Expr]) -> DType:
+    """A dtype that can hold the bits of any of them."""
+    return INT64 if any(is_wide(x.dtype) for x in values) else INT32
+
+
+def words(x: Expr) -> tuple[Expr, Expr]:
+    """The low and high halves of a wide number's bits."""
+    if x.kind in ("join", "bitcast"):
+        return (x.args[0], x.args[1]) if x.kind == "join" else words(x.args[0])
+    return _primitive("low", UINT32, (x,)), _primitive("high", UINT32, (x,))
+
+
+def join(low: Value, high: Value, dtype: DType) -> Expr:
+    return _primitive("join", dtype, (cast(wrap(low, UINT32), UINT32), cast(wrap(high, UINT32), UINT32)))
+
+
 def multiply_add(a: Expr, b: Expr, c: Expr) -> Expr:
-    return _primitive("fma", FLOAT32, (a, b, c)) if c.dtype is FLOAT32 else a * b + c
+    if c.dtype.kind != "f":
+        return a * b + c
+    dtype = FLOAT64 if FLOAT64 in (a.dtype, b.dtype, c.dtype) else FLOAT32
+    return _primitive("fma", dtype, (cast(a, dtype), cast(b, dtype), cast(c, dtype)))
 
 
 def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
@@ -202,6 +235,10 @@ def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
         return cast(args[0], x.dtype)
     if kind == "bitcast":
         return bitcast(args[0], x.dtype)
+    if kind == "join":
+        return join(args[0], args[1], x.dtype)
+    if kind in ("low", "high"):
+        return words(args[0])[kind == "high"]
     if kind == "not":
         is_guarded = _compares_floats(x.args[0])  # by the tests for NaN that `invert` put around it
         return _primitive("not", BOOL, (args[0],)) if is_guarded and args[0].kind != "not" else invert(args[0])

@@ -13,6 +13,11 @@ def count(size: int) -> Map:
 
 
 @op
+def length(size: int) -> Map:
+    return Map((), INT32, lambda: size)
+
+
+@op
 def eye(rows: int, columns: int, k: int) -> Map:
     return Map((rows, columns), BOOL, lambda row, column: column - row == k)
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from twinshade.shared import dtypes, shapes
-from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.forms import Input, Map, Uniform
 from twinshade.shared.definitions.op import Op, index_of, op
 from twinshade.shared.dtypes import DType
+from twinshade.shared.expressions import maths, scalar
 from twinshade.shared.expressions.expr import Expr, Value, wrap
-from twinshade.shared.expressions.simplify import bitcast
+from twinshade.shared.expressions.simplify import bitcast, join
 
 
 def pointwise(name: str, function: Callable[..., Value], planewise: bool = False) -> Op:
@@ -37,4 +38,19 @@ def reinterpret(x: Input, dtype: DType) -> Map:
 
 @op
 def whole_power(x: Input, exponent: int) -> Map:
-    return Map(x.shape, x.dtype, lambda *index: x[index] ** exponent)
+    def element(*index: Expr) -> Expr:
+        if x.dtype is not dtypes.FLOAT64:
+            return x[index] ** exponent
+        return scalar.whole_power(1 / x[index] if exponent < 0 else x[index], wrap(abs(exponent)))
+
+    return Map(x.shape, x.dtype, element)
+
+
+@op
+def half_power(x: Input, halves: int) -> Map:
+    return Map(x.shape, x.dtype, lambda *index: maths.half_power(x[index], halves))
+
+
+@op
+def from_words(low: Uniform, high: Uniform, dtype: DType) -> Map:
+    return Map((), dtype, lambda: join(low, high, dtype))

@@ -1,25 +1,16 @@
-"""The step of a fast Fourier transform that is not a matrix product."""
+"""The discrete Fourier transform along one axis."""
 
-from twinshade.shared.definitions.forms import Input, Map, Uniform
+from twinshade.shared.definitions.forms import Input, Spectrum, Uniform
 from twinshade.shared.definitions.op import op
-from twinshade.shared.dtypes import INT32, UINT32
-from twinshade.shared.expressions.expr import Expr
-from twinshade.shared.expressions.simplify import binary, cast
-from twinshade.shared.ops.planes import Number, number
+from twinshade.shared.expressions.expr import Expr, Value
+from twinshade.shared.ops.views import along
 
 
 @op
-def twiddle(x: Input, roots: Input, done: Uniform, conjugate: bool) -> Map:
-    """`x[batch, row, plane, k]` times the root of unity to the power `k * (row - row % done)`.
+def fft(real: Input, imaginary: Input | None, scale: Uniform, axis: int, sign: int) -> Spectrum:
+    """Both planes of the transform, times `scale`. The length has no prime factor over the expansion's `MAX_RADIX`."""
 
-    `roots[plane, 0, e]` is the root to the power `e`, and `roots[plane, 1, e]` to `e` times the table's length.
-    """
-    length = roots.shape[-1]
+    def term(*index: Expr) -> tuple[Value, Value]:
+        return real[index] * scale, 0.0 if imaginary is None else imaginary[index] * scale
 
-    def element(batch: Expr, row: Expr, plane: Expr, k: Expr) -> Expr:
-        power = cast(binary("div", cast(row, UINT32), done) * done, INT32) * k
-        root = number(roots, 0, power & (length - 1)) * number(roots, 1, power >> (length.bit_length() - 1))
-        value = Number((x[batch, row, 0, k], x[batch, row, 1, k]))
-        return (value * (root.conjugate if conjugate else root)).plane(plane)
-
-    return Map(x.shape, x.dtype, element)
+    return Spectrum((2, *along(real.shape, axis, int(real.shape[axis]))), axis + 1, term, sign, real.dtype)

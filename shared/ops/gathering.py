@@ -1,18 +1,19 @@
 """Reading and writing at indices that are data.
 
-All of it happens along one axis, with the indices broadcast over the others. A kernel can only choose
-what it reads, so in a scatter each element of the result looks for the updates that are meant for it.
+All of it happens along one axis, with the indices broadcast over the others.
 """
 
+from functools import partial
+
 from twinshade.shared import shapes
-from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.definitions.forms import Input, Map, Scatter
 from twinshade.shared.definitions.op import op, planewise_op
-from twinshade.shared.dtypes import INT32, UINT32
-from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.dtypes import INT32
+from twinshade.shared.expressions.expr import Expr, Index
 from twinshade.shared.expressions.loops import loop
-from twinshade.shared.expressions.scalar import clamp, minimum
+from twinshade.shared.expressions.scalar import clamp, maximum, minimum
 from twinshade.shared.expressions.simplify import cast, select
-from twinshade.shared.ops.scans import combine
+from twinshade.shared.ops.scans import combine, identity
 from twinshade.shared.ops.views import along
 
 NOWHERE = -1
@@ -27,7 +28,8 @@ def locate(outer: Input, given: Input, n: int, outside: str) -> Map:
 
     def element(*index: Expr) -> Expr:
         above, i = outer.broadcast(index), given.broadcast(index)
-        i = cast(minimum(i, n) if i.dtype is UINT32 else i, INT32)
+        if i.dtype is not INT32:  # stop it just outside the axis, since the cast could wrap it back in
+            i = cast(minimum(i, n) if i.dtype.kind == "u" else clamp(i, -n - 1, n), INT32)
         i = select(i < 0, i + n, i)
         if outside == "clamp":
             return above * n + clamp(i, 0, n - 1)
@@ -57,14 +59,14 @@ def scatter_few(x: Input, updates: Input, places: Input, axis: int, mode: str) -
 
 
 @planewise_op
-def scatter(x: Input, updates: Input, places: Input, axis: int, mode: str, merged: Input, sources: Input) -> Map:
-    """Each element takes what `sources` points to in `merged`, which holds all its updates combined.
+def scatter(x: Input, updates: Input, places: Input, axis: int, mode: str) -> Scatter:
+    form = partial(Scatter, x.shape, x.dtype, axis, places.shape[axis], lambda *index: places.broadcast(index))
 
-    Both were made from `updates` and `places`, which are here only for the gradient.
-    """
+    def last_update(number: Expr, index: Index) -> Expr:
+        return select(number == NOWHERE, x[index], updates[along(index, axis, number)])
 
-    def element(*index: Expr) -> Expr:
-        source = sources.broadcast(index)
-        return select(source == NOWHERE, x[index], combine(mode, x[index], merged[along(index, axis, source)]))
-
-    return Map(x.shape, x.dtype, element)
+    if mode == "set":
+        return form(lambda *index: index[axis], NOWHERE, maximum, last_update)
+    merge = partial(combine, mode)
+    start = -0.0 if mode == "add" and x.dtype.kind == "f" else identity(mode, x.dtype)  # it keeps any zero's sign
+    return form(lambda *index: updates[index], start, merge, lambda merged, index: merge(x[index], merged))

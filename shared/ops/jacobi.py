@@ -7,13 +7,11 @@ that, repeated eigenvalues took 13 sweeps in place of 5 at n = 96.
 
 from twinshade.shared.definitions.forms import Input, Map, Reduce, Uniform
 from twinshade.shared.definitions.op import index_of, op
-from twinshade.shared.dtypes import FLOAT32, INT32
+from twinshade.shared.dtypes import is_wide, signed
 from twinshade.shared.expressions import scalar
 from twinshade.shared.expressions.expr import Expr, Index
 from twinshade.shared.expressions.simplify import binary, bitcast, cast, select, unary
 from twinshade.shared.ops.planes import Number, number, update
-
-_ROUNDING = 2.0**-24
 
 
 def _wrapped(i: Expr, n: int) -> Expr:
@@ -29,6 +27,7 @@ def rotations(a: Input, step: Uniform, width: int, offset: int) -> Reduce:
     which the lowest says whether the rows then change places.
     """
     planes, batch, n, _ = a.shape
+    rounding, words = 2.0**-53 if is_wide(a.dtype) else 2.0**-24, signed(a.dtype)
 
     def term(index: Index, k: Index) -> Index:
         _, b, pair = index
@@ -45,18 +44,18 @@ def rotations(a: Input, step: Uniform, width: int, offset: int) -> Reduce:
         size = binary("max", abs(gap), between.size)
         rise, run = between / size, abs(gap) / size
         tangent = rise / (run + unary("sqrt", run * run + rise.squared_magnitude)) * select(gap < 0, -1.0, 1.0)
-        is_done = between.size <= _ROUNDING * unary("sqrt", abs(first)) * unary("sqrt", abs(second))
+        is_done = between.size <= rounding * unary("sqrt", abs(first)) * unary("sqrt", abs(second))
         return between.like(0.0).where(is_done, tangent)
 
     def finish(sums: Index) -> Expr:
-        bits = bitcast(tangents(sums).plane(index_of(shape)[0]), INT32)
-        return (bits & ~1) | cast(sums[0] < sums[1], INT32)
+        bits = bitcast(tangents(sums).plane(index_of(shape)[0]), words)
+        return (bits & ~1) | cast(sums[0] < sums[1], words)
 
     def merge(left: Index, right: Index) -> Index:
         return tuple(map(Expr.__add__, left, right))
 
     shape = (planes, batch, n // 2 + 1)
-    return Reduce(shape, INT32, (width,), term, (0,) * (2 + planes), merge, finish)
+    return Reduce(shape, words, (width,), term, (0,) * (2 + planes), merge, finish)
 
 
 @op
@@ -67,7 +66,7 @@ def rotate(a: Input, found: Input, step: Uniform) -> Map:
     def element(batch: Expr, i: Expr, column: Expr) -> Number:
         j = _wrapped(step - i, n)
         pair = scalar.minimum(_wrapped((step >> 1) - i, n), _wrapped((step >> 1) - j, n))
-        tangent = Number(tuple(bitcast(found[plane, batch, pair] & ~1, FLOAT32) for plane in range(planes)))
+        tangent = Number(tuple(bitcast(found[plane, batch, pair] & ~1, a.dtype) for plane in range(planes)))
         own = select((found[0, batch, pair] & 1) == 1, j, i)
         other = i + j - own
         cosine = unary("rsqrt", 1 + tangent.squared_magnitude)

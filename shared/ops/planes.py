@@ -37,6 +37,10 @@ class Number:
         """The larger part's magnitude, which is near enough to the number's and cannot overflow."""
         return reduce(lambda a, b: binary("max", a, b), map(abs, self.parts))
 
+    @property
+    def is_zero(self) -> Expr:
+        return reduce(Expr.__and__, (part == 0 for part in self.parts))
+
     def like(self, real: Value) -> Number:
         """A real value with as many parts as this has."""
         return Number((wrap(real), wrap(0.0))[: len(self.parts)])

@@ -7,10 +7,10 @@ It only adds, rotates and xors 32-bit words, which every backend does exactly.
 from twinshade.shared import shapes
 from twinshade.shared.definitions.forms import Input, Map, Uniform
 from twinshade.shared.definitions.op import op
-from twinshade.shared.dtypes import UINT32
+from twinshade.shared.dtypes import UINT32, UINT64
 from twinshade.shared.expressions import indices
 from twinshade.shared.expressions.expr import Expr
-from twinshade.shared.expressions.simplify import cast, select
+from twinshade.shared.expressions.simplify import cast, join, select
 from twinshade.shared.shapes import Shape
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -38,21 +38,28 @@ def threefry(key: Input, stream: Uniform, first: Uniform, shape: Shape, word: in
     return Map(shape, UINT32, element)
 
 
+@op
+def joined(high: Input, low: Input) -> Map:
+    return Map(high.shape, UINT64, lambda *index: join(low[index], high[index], UINT64))
+
+
 def _high_product(a: Expr, b: Expr) -> Expr:
-    """The upper 32 bits of a * b, from 16-bit halves."""
-    a_low, a_high, b_low, b_high = a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16
-    middle = a_high * b_low + ((a_low * b_low) >> 16)
-    return a_high * b_high + (middle >> 16) + ((a_low * b_high + (middle & 0xFFFF)) >> 16)
+    """The upper word of a * b, from half words."""
+    half = 4 * a.dtype.itemsize
+    mask = 2**half - 1
+    a_low, a_high, b_low, b_high = a & mask, a >> half, b & mask, b >> half
+    middle = a_high * b_low + ((a_low * b_low) >> half)
+    return a_high * b_high + (middle >> half) + ((a_low * b_high + (middle & mask)) >> half)
 
 
 @op
 def scale_bits(high: Input, low: Input, span: Input) -> Map:
-    """A 64-bit fraction times `span`, rounded down, so that no result is favoured by over 2⁻³². Span 0 means 2³²."""
+    """A fraction of two words times `span`, rounded down, which favours no result by over 2⁻³². Span 0 means all."""
 
     def element(*index: Expr) -> Expr:
         upper, n = high.broadcast(index), span.broadcast(index)
         rest = upper * n
-        carry = cast(rest + _high_product(low.broadcast(index), n) < rest, UINT32)
+        carry = cast(rest + _high_product(low.broadcast(index), n) < rest, n.dtype)
         return select(n == 0, upper, _high_product(upper, n) + carry)
 
-    return Map(shapes.broadcast("integers", high.shape, span.shape), UINT32, element)
+    return Map(shapes.broadcast("integers", high.shape, span.shape), span.dtype, element)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from twinshade.shared import dtypes
-from twinshade.shared.definitions.forms import Input, Reduce
+from twinshade.shared.definitions.forms import Input, Map, Reduce
 from twinshade.shared.definitions.op import Op, op, planewise_op
 from twinshade.shared.dtypes import INT32, DType
-from twinshade.shared.expressions import indices, scalar
-from twinshade.shared.expressions.expr import Expr, Index
+from twinshade.shared.expressions import indices, maths, scalar
+from twinshade.shared.expressions.expr import Expr, Index, wrap
 from twinshade.shared.expressions.scalar import order_key
 from twinshade.shared.expressions.simplify import cast, is_nan, select
 from twinshade.shared.shapes import Shape
@@ -36,9 +36,40 @@ def sum(x: Input, axes: Shape, dtype: DType) -> Reduce:
 @planewise_op
 def mean(x: Input, axes: Shape, dtype: DType) -> Reduce:
     count = math.prod(x.shape[axis] for axis in axes)
-    return over_axes(
-        x, axes, dtype, lambda e, _: cast(e, dtypes.FLOAT32), 0, operator.add, lambda s: scalar.divide(s, count)
-    )
+    held = dtypes.promote(dtypes.floating(x.dtype), dtypes.floating(dtype))
+    return over_axes(x, axes, dtype, lambda e, _: cast(e, held), 0, operator.add, lambda s: scalar.divide(s, count))
+
+
+@planewise_op
+def less_first(x: Input, axes: Shape) -> Map:
+    """Each element less the first along the axes. It keeps them, and is a first step towards the mean."""
+
+    def element(*index: Expr) -> Expr:
+        return x[index] - x[[0 if axis in axes else i for axis, i in enumerate(index)]]
+
+    return Map(x.shape, x.dtype, element)
+
+
+@op
+def length(x: Input, axes: Shape, divisor: float) -> Reduce:
+    """The root of the sum of squares over `divisor`. Huge and tiny elements have scaled totals, as in Blue's method."""
+    far, factor = (2.0**400, 2.0**600) if dtypes.is_wide(x.dtype) else (2.0**40, 2.0**80)
+
+    def term(element: Expr, _: Expr) -> Index:
+        is_huge, is_tiny = abs(element) > far, abs(element) < 1 / far
+        scaled = element * select(is_huge, 1 / factor, select(is_tiny, factor, wrap(1, element.dtype)))
+        square = scaled * scaled
+        return select(is_huge, square, 0), select(is_huge | is_tiny, 0, square), select(is_tiny, square, 0)
+
+    def merge(a: Index, b: Index) -> Index:
+        return tuple(map(operator.add, a, b))
+
+    def finish(totals: Index) -> Expr:
+        huge, usual, tiny = (maths.sqrt(scalar.divide(total, divisor)) for total in totals)
+        whole = maths.hypot(usual, select(huge > 0, huge * factor, tiny * (1 / factor)))
+        return select((huge + tiny == 0) | is_nan(usual), usual, whole)
+
+    return over_axes(x, axes, x.dtype, term, (0.0, 0.0, 0.0), merge, finish)
 
 
 @op
@@ -58,14 +89,14 @@ def min(x: Input, axes: Shape) -> Reduce:
 
 def _search(name: str, greatest: bool, skip_nan: bool) -> Op:
     """The place of an extreme. Comparing integer keys makes NaN and ties the same on every driver."""
-    lowest, nowhere = -(2**31), 2**31 - 1
+    nowhere = 2**31 - 1
 
     def term(element: Expr, place: Expr) -> Index:
         key = order_key(element) if greatest else ~order_key(element)
-        missing = is_nan(element)
+        missing, (lowest, highest) = is_nan(element), dtypes.bounds(key.dtype)
         if skip_nan:
             return select(missing, lowest, key), select(missing, nowhere, place)
-        return select(missing, nowhere, key), place
+        return select(missing, highest, key), place
 
     def merge(a: Index, b: Index) -> Index:
         wins = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
@@ -75,7 +106,7 @@ def _search(name: str, greatest: bool, skip_nan: bool) -> Op:
         return select(best[1] == nowhere, -1, best[1]) if skip_nan else best[1]
 
     def build(x: Input, axes: Shape) -> Reduce:
-        return over_axes(x, axes, INT32, term, (lowest, nowhere), merge, finish)
+        return over_axes(x, axes, INT32, term, (dtypes.bounds(dtypes.signed(x.dtype))[0], nowhere), merge, finish)
 
     return Op(build, name)
 

@@ -1,122 +1,54 @@
-"""A stable merge sort of rows, and binary search.
+"""Sorting, and binary search. NaN is greater than any number."""
 
-What is sorted is pairs of an int32 key and the place it came from, of shape (rows, n, 2). Short runs
-are ordered by counting. Then each pass merges neighbouring runs: an element of the result finds, by
-binary search, how many of the elements before it come from the left run (the "merge path"). The
-runs' width is a uniform, so all passes share one program.
-"""
-
-from twinshade.shared.definitions.forms import Input, Map, Uniform
+from twinshade.shared.definitions.forms import Input, Map, Sort
 from twinshade.shared.definitions.op import op
-from twinshade.shared.dtypes import INT32
-from twinshade.shared.expressions.expr import Expr, Index, const
-from twinshade.shared.expressions.loops import loop
-from twinshade.shared.expressions.scalar import clamp, maximum, minimum, order_key
-from twinshade.shared.expressions.simplify import cast, is_nan, select
-from twinshade.shared.shapes import ceil_div
-
-RUN = 32  # elements ordered by counting, and elements between two of a merge's landmarks
+from twinshade.shared.dtypes import FLOAT32, INT32, UINT32, bounds, signed
+from twinshade.shared.expressions.expr import Expr
+from twinshade.shared.expressions.loops import count_while
+from twinshade.shared.expressions.scalar import order_key
+from twinshade.shared.expressions.simplify import bitcast, is_nan, select, words
 
 
 def _key(x: Expr) -> Expr:
-    return select(is_nan(x), 2**31 - 1, order_key(x))
+    return select(is_nan(x), bounds(signed(x.dtype))[1], order_key(x))
 
 
 @op
-def sort_keys(x: Input, descending: bool) -> Map:
-    return Map(x.shape, INT32, lambda *index: ~_key(x[index]) if descending else _key(x[index]))
+def argsort(x: Input, descending: bool) -> Sort:
+    return Sort(x.shape, lambda *index: -1 - _key(x[index]) if descending else _key(x[index]))
 
 
 @op
-def rank_in_runs(keys: Input) -> Map:
-    """How many elements of its run go before each."""
-
-    def element(row: Expr, i: Expr) -> Expr:
-        def step(k: Expr, count: Expr) -> Expr:
-            other, own = keys.get((row, i // RUN * RUN + k), 2**31 - 1), keys[row, i]
-            return count + cast((other < own) | ((other == own) & (k < i % RUN)), INT32)
-
-        return loop(min(RUN, keys.shape[1]), 0, step)
-
-    return Map(keys.shape, INT32, element)
+def key_word(x: Input, is_high: bool) -> Map:
+    """Half the key of a wide number."""
+    return Map(x.shape, INT32 if is_high else UINT32, lambda *index: words(_key(x[index]))[is_high])
 
 
 @op
-def order_runs(keys: Input, ranks: Input) -> Map:
-    def element(row: Expr, i: Expr, part: Expr) -> Expr:
-        def step(k: Expr, found: Expr) -> Expr:
-            place = i // RUN * RUN + k
-            return select(ranks.get((row, place), -1) == i % RUN, place, found)
-
-        source = loop(min(RUN, keys.shape[1]), 0, step)
-        return select(part == 0, keys[row, source], source)
-
-    return Map((*keys.shape, 2), INT32, element)
-
-
-class _Merge:
-    """The two runs of `width` whose merging gives element `i` of a row."""
-
-    def __init__(self, pairs: Input, row: Expr, i: Expr, width: Expr) -> None:
-        self.pairs, self.row = pairs, row
-        self.left = i & ~(2 * width - 1)
-        self.right = self.left + width
-        self.before = i - self.left
-        self.left_size = minimum(width, pairs.shape[1] - self.left)
-        self.right_size = clamp(pairs.shape[1] - self.right, 0, width)
-
-    def left_first(self, a: Expr, b: Expr) -> Expr:
-        """Whether element `a` of the left run goes before element `b` of the right."""
-        return self.pairs[self.row, self.left + a, 0] <= self.pairs[self.row, self.right + b, 0]
-
-    def from_left(self, landmark: Expr | None = None) -> Expr:
-        """How many of the elements before ours come from the left run. It is less than RUN past a landmark."""
-
-        def step(_: Expr, lo: Expr, hi: Expr) -> Index:
-            middle = lo + ((hi - lo) >> 1)
-            more = (lo < hi) & self.left_first(middle, self.before - 1 - middle)
-            return select(more, middle + 1, lo), select(more, hi, middle)
-
-        lo, hi = maximum(self.before - self.right_size, 0), minimum(self.before, self.left_size)
-        reach = self.pairs.shape[1] // 2  # the shorter run bounds the search
-        if landmark is not None:
-            reach = RUN - 1
-            lo, hi = maximum(lo, landmark), minimum(hi, landmark + reach)
-        return loop(reach.bit_length(), (lo, hi), step)[0]
+def keys_of(x: Input) -> Map:
+    return Map(x.shape, INT32, lambda *index: _key(x[index]))
 
 
 @op
-def merge_landmarks(pairs: Input, width: Uniform) -> Map:
-    """The merge path at every RUNth element, which leaves the others a short search."""
-    rows, n, _ = pairs.shape
-    return Map((rows, ceil_div(n, RUN)), INT32, lambda row, i: _Merge(pairs, row, i * RUN, width).from_left())
+def with_keys(x: Input, keys: Input) -> Map:
+    """The float32 elements of `x` that have these keys. They follow from the keys; `x` is here for the gradient."""
 
+    def element(*index: Expr) -> Expr:
+        size = bitcast(abs(keys[index]), FLOAT32)
+        return select(keys[index] < 0, -size, size)
 
-@op
-def merge_runs(pairs: Input, width: Uniform, landmarks: Input | None) -> Map:
-    def element(row: Expr, i: Expr, part: Expr) -> Expr:
-        merge = _Merge(pairs, row, i, width)
-        a = merge.from_left(None if landmarks is None else landmarks[row, i // RUN])
-        b = merge.before - a
-        is_left = (b >= merge.right_size) | ((a < merge.left_size) & merge.left_first(a, b))
-        return pairs[row, select(is_left, merge.left + a, merge.right + b), part]
-
-    return Map(pairs.shape, INT32, element)
+    return Map(keys.shape, FLOAT32, element)
 
 
 @op
 def searchsorted(ordered: Input, values: Input, side: str) -> Map:
     """Along the last axis. The other axes of `ordered` broadcast to those of `values`."""
-    n = ordered.shape[-1]
 
     def element(*index: Expr) -> Expr:
-        key = _key(values[index])
+        def is_before(place: Expr) -> Expr:
+            other, key = _key(ordered.broadcast((*index[:-1], place))), _key(values[index])
+            return other < key if side == "left" else other <= key
 
-        def step(k: Expr, count: Expr) -> Expr:
-            further = count + (const(1 << (n.bit_length() - 1)) >> k)
-            other = _key(ordered.broadcast((*index[:-1], further - 1)))
-            return select((further <= n) & (other < key if side == "left" else other <= key), further, count)
-
-        return loop(n.bit_length(), 0, step)
+        return count_while(ordered.shape[-1], is_before)
 
     return Map(values.shape, INT32, element)

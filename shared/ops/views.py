@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from twinshade.shared.definitions.forms import Input, Map
+from twinshade.shared.contract.layout import Layout
+from twinshade.shared.definitions.forms import MAX_INPUTS, Input, Map, Update
 from twinshade.shared.definitions.op import planewise_op
 from twinshade.shared.expressions import indices
-from twinshade.shared.expressions.expr import Expr, Value
+from twinshade.shared.expressions.expr import Expr, Index, Value
 from twinshade.shared.expressions.scalar import clamp
 from twinshade.shared.expressions.simplify import select
 from twinshade.shared.shapes import Shape
+from twinshade.shared.sizes import varies
 
 
 def along(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
@@ -19,7 +21,15 @@ def along(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
 
 @planewise_op
 def reshape(x: Input, shape: Shape) -> Map:
+    if varies((*shape, *x.shape)):
+        return Map(shape, x.dtype, lambda *index: x[indices.reshaped(index, shape, x.shape)])
     return Map(shape, x.dtype, lambda *index: x.flat(indices.ravel(index, shape)))
+
+
+@planewise_op
+def laid_out(stored: Input, shape: Shape, layout: Layout) -> Map:
+    """The array whose memory is the vector `stored`. It is how a plan reads a caller's array of any length."""
+    return Map(shape, stored.dtype, lambda *index: stored[layout.position(indices.ravel(index, shape))])
 
 
 @planewise_op
@@ -62,7 +72,12 @@ def strided_slice(x: Input, region: Region, *shifts: Input) -> Map:
 
 
 @planewise_op
-def update_slice(x: Input, values: Input, region: Region, *shifts: Input) -> Map:
+def update_slice(x: Input, values: Input, region: Region, *shifts: Input) -> Update:
+    def place(*index: Expr) -> list[Expr]:
+        return [
+            start + step * i for start, step, i in zip(region.origin(x.shape, shifts), region.steps, index, strict=True)
+        ]
+
     def element(*index: Expr) -> Expr:
         source, kept = [], x[index]
         on_grid: Value = True
@@ -72,7 +87,17 @@ def update_slice(x: Input, values: Input, region: Region, *shifts: Input) -> Map
             on_grid = (distance % abs(step) == 0) & on_grid
         return select(on_grid, values.get(source, kept), kept)
 
-    return Map(x.shape, x.dtype, element)
+    return Update(x, element, region.shape, place, lambda *index: values[index])
+
+
+@planewise_op
+def update_runs(x: Input, new: Input, starts: Input, run: int) -> Update:
+    """`new`, which differs from `x` only in runs of `run` elements. `starts` numbers them."""
+
+    def place(which: Expr, offset: Expr) -> Index:
+        return indices.unravel(clamp(starts[which], 0, x.size // run - 1) * run + offset, x.shape)
+
+    return Update(x, lambda *index: new[index], (starts.size, run), place)
 
 
 @planewise_op
@@ -88,6 +113,23 @@ def concat(axis: int, *pieces: Input) -> Map:
         return found
 
     return Map(along(pieces[0].shape, axis, length), pieces[0].dtype, element)
+
+
+@planewise_op
+def concat_at(axis: int, *given: Any) -> Map:
+    """`concat` of the last arguments, told where each starts. So their lengths leave no mark on the program."""
+    starts, pieces = given[:MAX_INPUTS], given[MAX_INPUTS:]
+
+    def element(*index: Expr) -> Value:
+        found: Value = False
+        for start, piece in zip(starts, pieces, strict=False):
+            found = select(index[axis] >= start, piece._load(along(index, axis, index[axis] - start)), found)
+        return found
+
+    return Map(along(pieces[0].shape, axis, sum(piece.shape[axis] for piece in pieces)), pieces[0].dtype, element)
+
+
+concat_at.uniforms = dict.fromkeys(range(1, MAX_INPUTS + 1), "start")
 
 
 @planewise_op

@@ -1,36 +1,16 @@
 """Every schedule, on whatever device is here, including those that only hardware would choose."""
 
-import dataclasses
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
-from support import assert_close
+from case_check import with_lengths
+from support import assert_close, offered, pretending
 
 import twinshade as ts
 from twinshade.backends.common.programs import ProgramCache
-from twinshade.backends.webgl import capabilities as webgl
 from twinshade.backends.webgl import glsl
-from twinshade.backends.webgpu import capabilities as webgpu
 from twinshade.backends.webgpu import native, target, wgsl
-from twinshade.backends.webgpu.schedules import contractions
-from twinshade.backends.webgpu.schedules.tilings import Direct, Staged
-from twinshade.runtime.choice import current_choice
-
-
-@contextmanager
-def pretending(backend, **capabilities):
-    """Generate for hardware at the standard's own limits, or for these."""
-    with ts.use_backend(backend):
-        device = current_choice().runtime().device
-        real, module = device.target, webgpu if backend == "webgpu" else webgl
-        device.target = dataclasses.replace(real, capabilities=module.Capabilities(**capabilities))
-        ts.clear_caches()
-        try:
-            yield
-        finally:
-            device.target = real
-            ts.clear_caches()
+from twinshade.backends.webgpu.schedules import choices
+from twinshade.backends.webgpu.schedules.kinds import Direct, Staged
 
 
 def run(fn, *args):
@@ -41,9 +21,10 @@ def run(fn, *args):
 
 @pytest.fixture
 def tiling(request, monkeypatch):
-    monkeypatch.setattr(contractions, "choose", lambda *_: request.param)
+    monkeypatch.setenv("TWINSHADE_CACHE", "off")
+    monkeypatch.setattr(choices, "_contractions", lambda *_: [request.param])
     monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
-    with pretending("webgpu"):
+    with pretending("webgpu", workgroup_bytes=2**15):
         yield request.param
 
 
@@ -65,6 +46,7 @@ def test_each_tiling_with_ragged_edges(tiling, rng):
     got, schedules = run(lambda a, b, c: a @ b + c, a, b, c)
     assert schedules == [str(tiling)]
     assert_close(got, a @ b + c)
+    assert_close(with_lengths(lambda a, b, c: a @ b + c, a, b, c), a @ b + c)
 
 
 @pytest.mark.parametrize("tiling", [TILINGS[2], TILINGS[5]], indirect=True, ids=str)
@@ -117,6 +99,15 @@ def test_what_hardware_would_choose(name, gpu, rng):
     assert_close(got, reference(x))
     if gpu == "webgpu":
         assert schedules[0] == schedule
+
+
+@pytest.mark.parametrize("name", ["long argmax", "any", "variance", "short rows", "several rows to a workgroup"])
+def test_teams_merge_within_subgroups_where_those_are_offered(name, rng):
+    fn, reference, shape, _ = WORK[name]
+    x = rng.standard_normal(shape, np.float32)
+    with pretending("webgpu", subgroups=offered("subgroups")), ts.profile() as profile:
+        assert_close(fn(ts.asarray(x)), reference(x))
+    assert "subgroupShuffleXor" in profile.launches[0].source
 
 
 @pytest.mark.parametrize("shape", [(2, 101, 123, 3), (1, 171, 128, 3), (3, 9, 1001, 5), (1, 5001, 2, 7)])
@@ -230,3 +221,33 @@ def test_comparisons_side_by_side_are_not_read_as_a_template(gpu):
     a, c = np.int32([1, 5, 7, 2, 9]), np.int32([3, 3, 9, 1, 9])
     assert_close(run(lambda a, c: ts.where(a > 3, a >= c, a < c), a, c)[0], np.where(a > 3, a >= c, a < c))
     assert_close(run(lambda a, c: ts.stack([a[0] < c[0], a[1] > c[1], a[2] >= c[2]]), a, c)[0], [True, True, False])
+
+
+@pytest.mark.parametrize(("rows", "n", "k"), [(1, 2052, 128), (1, 7, 32 * 43), (1, 9, 32 * 48), (6, 21, 224)])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_products_that_take_a_quad_of_codes_at_a_turn(bits, rows, n, k, gpu, rng):
+    x, codes = rng.standard_normal((rows, k), np.float32), rng.integers(0, 2**bits, (n, k), np.uint8)
+    w = ts.packed(codes if bits == 8 else codes[:, ::2] | (codes[:, 1::2] << 4), f"uint{bits}", (n, k))
+    with pretending(gpu):
+        assert_close(x @ (w * 0.5).T + 1, x @ (codes * 0.5).T + 1, 1e-4)
+
+
+@pytest.mark.parametrize("width", [2, 3, 5])
+def test_teams_that_take_whole_short_rows(width, rng):
+    def pull(p):
+        d = p[None] - p[:, None]
+        return (d / ((d * d).sum(-1, keepdims=True) + 1)).sum(1)
+
+    p = rng.standard_normal((203, width), np.float32)
+    with pretending("webgpu"):
+        result, schedules = run(pull, p)
+    assert schedules == ["workgroup reduction"]
+    assert_close(result, pull(p), 1e-4)
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_with_lengths_known_at_run_time(gpu, name, rng):
+    fn, reference, shape, _ = WORK[name]
+    x = rng.standard_normal(shape, np.float32)
+    with pretending(gpu, **({"texture_side": 4096} if gpu == "webgl" else {})):
+        assert_close(with_lengths(fn, x), reference(x))

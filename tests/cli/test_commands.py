@@ -1,21 +1,57 @@
 """`twinshade doctor`, `parity` and `bench`."""
 
 import json
+import platform
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from small_models import dense_graph
+from support import ROOT, run_python
 
 import twinshade as ts
 from twinshade import backends
 from twinshade.cli import main
 from twinshade.testing import cases
+from twinshade.testing.forms import form_cases
 
 
 def test_doctor_checks_every_device(capsys):
     assert main(["doctor"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("self-check: ok") >= 3 and "GL_MAX_TEXTURE_SIZE" in printed
+    assert "quick path" not in printed
+
+
+def test_doctor_writes_a_report_with_nothing_personal(tmp_path, capsys, monkeypatch):
+    def no_driver():
+        raise ts.BackendError(f"cannot load {Path.home() / 'lib'}")
+
+    wrong = cases.Case("doubling", lambda: ts.asarray([1.0]) * 2, lambda: np.float32([3]))
+    monkeypatch.setattr("twinshade.cli.report.form_cases", lambda: [form_cases()[0], wrong])
+    monkeypatch.setattr(backends.get("webgl"), "list_devices", no_driver)
+    monkeypatch.chdir(tmp_path)
+    assert main(["doctor", "--report"]) == 1 and "FAILED, doubling" in capsys.readouterr().out
+    text = (tmp_path / "twinshade-report.json").read_text()
+    assert str(Path.home()) not in text and platform.node() not in text.split() and "~/lib" in text
+    device = json.loads(text)["devices"][0]
+    assert [x["problem"] for x in device["forms"]["map"]] == [""] * 3 and device["forms"]["doubling"][0]["problem"]
+    assert device["features"]["bindings"] >= 8 and len(device["milliseconds"]) == 3
+
+
+def test_doctor_says_when_wgpu_is_too_new_for_the_quick_path():
+    code = """
+        import wgpu
+        wgpu.__version__, wgpu.version_info = "0.99.0", (0, 99, 0)
+        from twinshade.cli import main
+        assert main(["doctor"]) == 0
+    """
+    printed = " ".join(run_python(code).stdout.split())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (requirement,) = (text for text in project["dependencies"] if text.startswith("wgpu"))
+    assert "quick path into wgpu is off" in printed and "0.99.0" in printed
+    assert "<" in requirement and f'pip install "{requirement}"' in printed
 
 
 def test_doctor_says_how_to_get_a_missing_driver(capsys, monkeypatch):

@@ -2,17 +2,15 @@
 
 import json
 import shutil
-from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 import pytest
-from browsing import BROWSER_BACKENDS, run_export
+from browsing import BROWSER_BACKENDS, PLANS, rejection, run_export
 from chains import random_chain, run_chain
 from support import ROOT, assert_close, sample, skip_if_unavailable
 
 import twinshade as ts
-from benchmarks import chromium
 from benchmarks.published import manifest, model_folder, portrait
 from twinshade.lang import Map, select
 from twinshade.testing.cases import families, family_cases
@@ -25,42 +23,10 @@ CASES = [
 DATA_DECIDES_SHAPE = ("unique", "nonzero", "mask", "suppression", "bincount", "repeat")
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    return tmp_path_factory.mktemp("site")
-
-
-@pytest.fixture(scope="module")
-def page(site):
-    with ExitStack() as stack:
-        with skip_if_unavailable():
-            opened = stack.enter_context(chromium.opened(site))
-        yield opened
-
-
-@pytest.fixture
-def folder(site, tmp_path):
-    """A new name in the site."""
-    yield site / tmp_path.name
-    shutil.rmtree(site / tmp_path.name, ignore_errors=True)
-
-
 def assert_exported(page, folder, expected, inputs=None, **tolerances):
-    for target in BROWSER_BACKENDS:
+    for target in PLANS:
         for got, want in zip(run_export(page, folder.name, target, inputs), expected, strict=True):
             assert_close(got, want, **tolerances)
-
-
-def rejection(page, folder, target, statements=""):
-    """The message with which loading, or else these statements, fail."""
-    script = f"""async ([folder, backend]) => {{
-      let model;
-      try {{
-        model = await (await import(`/${{folder}}/model.js`)).load({{ backend }});
-        {statements}
-      }} catch (error) {{ return error.message; }} finally {{ model?.dispose(); }}
-    }}"""
-    return page.evaluate(script, [folder.name, target]) or "it did not reject"
 
 
 def small(folder):
@@ -82,6 +48,24 @@ def test_random_chains(seed, page, folder):
     steps, values = random_chain(seed)
     ts.export(partial(run_chain, steps, [-1]), values[:2], folder)
     assert_exported(page, folder, values[-1:])
+
+
+def test_the_schedules_of_composite_forms(page, folder, rng):
+    def fn(x, places, q, k):
+        attend = partial(ts.nn.attention, causal=True, offset=places[0] + 1100, window=700)
+        sorts = ts.argsort(x), ts.argsort(x.reshape(-1, 100))
+        return *sorts, ts.cumsum(places), ts.bincount(places, length=9), attend(q, k, k), attend(q[:1], k, k)
+
+    x, places = rng.standard_normal(5000, np.float32), rng.integers(0, 9, 5000, np.int32)
+    q, k = rng.standard_normal((40, 8), np.float32), rng.standard_normal((1200, 8), np.float32)
+    behind = np.arange(40)[:, None] + places[0] + 1100 - np.arange(1200)
+    powers = np.exp(q @ k.T / 8**0.5) * ((behind >= 0) & (behind < 700))
+    mixed = powers / powers.sum(1, keepdims=True) @ k
+    schedules = " ".join(launch.schedule for launch in ts.explain(fn, x, places, q, k, backend="webgpu").launches)
+    assert all(name in schedules for name in ("radix", "bitonic", "scan", "atomic", "streamed 32", "streamed rows"))
+    ts.export(fn, [x, places, q, k], folder)
+    sorts = np.argsort(x, stable=True), np.argsort(x.reshape(-1, 100), stable=True)
+    assert_exported(page, folder, [*sorts, places.cumsum(), np.bincount(places), mixed, mixed[:1]])
 
 
 INTEGERS = np.int32([-(2**31), -5, 0, 3, 2**31 - 1])
@@ -174,9 +158,9 @@ def test_minilm(page, folder, rng):
     assert_exported(page, folder, model.run(feed).values(), list(feed.values()))
 
 
-@on_both
+@pytest.mark.parametrize("target", PLANS)
 def test_the_first_version_of_the_format_still_opens(target, page, site, folder):
-    shutil.copytree(ROOT / "tests" / "exported-v1", site / "v1", dirs_exist_ok=True)
+    shutil.copytree(ROOT / "tests" / "released" / "export", site / "v1", dirs_exist_ok=True)
     x = np.arange(15).reshape(3, 5) - 4.0
     scaled, largest = run_export(page, "v1", target, [x, 0.5], module=small(folder).name)
     assert_close(scaled, np.pad(x @ np.arange(15).reshape(5, 3), 1) * 0.5)
@@ -243,6 +227,12 @@ def test_damaged_files(name, target, page, folder):
     assert f"{file.name} is missing" in rejection(page, folder, target)
 
 
+def test_only_llvmpipe_takes_its_own_plans(page, folder):
+    (small(folder) / "llvmpipe.json").unlink()
+    assert "llvmpipe.json is missing" in rejection(page, folder, "llvmpipe")
+    assert rejection(page, folder, "webgl") == "it did not reject"
+
+
 def edit(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
@@ -252,17 +242,8 @@ def test_newer_formats_unknown_backends_and_unmet_limits(page, folder):
     for target, limit in (("webgpu", "maxBufferSize"), ("webgl", "MAX_TEXTURE_SIZE")):
         edit(folder / f"{target}.json", limits={limit: 2**50})
         assert f"needs {limit} {2**50}" in rejection(page, folder, target)
-    edit(folder / "export.json", version=2)
-    assert "format version 2" in rejection(page, folder, "webgl")
-
-
-@pytest.fixture
-def tab(page):
-    """A page of its own, for tests that navigate or change the browser's objects."""
-    opened = page.context.browser.new_page(base_url=page.url)
-    opened.goto("/")
-    yield opened
-    opened.close()
+    edit(folder / "export.json", version=3)
+    assert "format version 3" in rejection(page, folder, "webgl")
 
 
 def test_without_webgpu_the_default_is_webgl(tab, folder):

@@ -1,8 +1,11 @@
 """Factorizations at size against LAPACK, long transforms, and complex gradients against PyTorch."""
 
+import itertools
+
 import numpy as np
 import pytest
-from support import assert_close, sample
+from matrices import CHECKS, EDGES, edge_name, positive_definite
+from support import BACKENDS, assert_close, pretending, sample
 
 import twinshade as ts
 from twinshade.testing.cases import data
@@ -23,6 +26,38 @@ def test_factorizations_at_size(backend, rng, dtype):
     u, values, vh = map(np.asarray, ts.linalg.svd(a))
     assert_close(values, np.linalg.svdvals(exact))
     assert_close(u * values @ vh, a)
+
+
+SIZES = [(17, "float32"), (32, "float32"), (67, "float32"), (161, "float32"), (19, "complex64"), (45, "complex64")]
+
+
+@pytest.mark.parametrize(("target", "name", "size"), sample(itertools.product(BACKENDS, CHECKS, SIZES)), ids=str)
+def test_panels_and_bisection(panels, rng, target, name, size):
+    with ts.use_backend(target):
+        CHECKS[name](rng, *size)
+
+
+@pytest.mark.parametrize("edge", sample(EDGES), ids=edge_name)
+def test_edges(panels, backend, rng, edge):
+    edge[0](rng, *edge[1:])
+
+
+@pytest.mark.parametrize(("name", "n"), sample(itertools.product(("elimination", "cholesky"), (3, 21, 90, 301))))
+def test_panels_only_where_they_pay(backend, rng, name, n):
+    CHECKS[name](rng, n, "float32")
+
+
+@pytest.mark.parametrize(("name", "n"), sample(itertools.product(CHECKS, (37, 130))))
+def test_as_hardware_would_schedule_them(panels, rng, name, n):
+    with pretending("webgpu", hardware=True):
+        CHECKS[name](rng, n, "float32")
+
+
+@pytest.mark.parametrize("name", sample(["inv", "cholesky", "eigvalsh", "svdvals"]))
+def test_sizes_that_keep_changing(panels, backend, rng, name):
+    for batch, n in [(2, 33), (3, 33), (5, 33), (6, 33), (7, 33), (2, 34), (2, 35), (2, 36), (2, 37)]:
+        a = positive_definite(rng, (batch, n, n), "float32")
+        assert_close(getattr(ts.linalg, name)(a), getattr(np.linalg, name)(a))
 
 
 @pytest.mark.parametrize("n", sample([2**20, 10**6, 100_003]))

@@ -1,9 +1,11 @@
 """Whole ONNX models against ONNX Runtime's CPU provider: published files, and PyTorch's exports."""
 
 import warnings
+from functools import lru_cache
 
 import numpy as np
 import pytest
+from novelty import watching
 from support import cached_file
 
 import twinshade as ts
@@ -23,10 +25,15 @@ def download(repository, name):
         pytest.skip(f"cannot download {repository}/{name}: {error}")
 
 
-def reference(path, feed):
+@lru_cache(maxsize=1)
+def session_of(path):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def reference(path, feed):
+    session = session_of(path)
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
 
 
@@ -60,6 +67,17 @@ def test_minilm(gpu, rng):
         assert_matches(model, path, tokens(rng, batch, length))
 
 
+def test_minilm_plans_once_for_each_capacity(gpu, rng):
+    path = download(MINILM, "onnx/model.onnx")
+    model = ts.load(path)
+    model.run(tokens(rng, 1, 128))
+    with watching() as seen:
+        for length in np.linspace(5, 127, 24).astype(int):
+            assert_matches(model, path, tokens(rng, 1, length))
+    assert seen.traces == 4
+    assert seen.plans <= 4
+
+
 def test_quantised_minilm(gpu, rng):
     """An activation that rounds the other way changes every later layer by as much as quantising did."""
     assert least_cosine(download(MINILM, "onnx/model_quantized.onnx"), tokens(rng, 2, 19)) > 0.99
@@ -84,10 +102,31 @@ def test_minilm_as_onnx_runtime_rewrites_it(gpu, rng, variant):
 
 
 def test_piper(gpu):
+    """The sentences' phonemes share a capacity. Their frames, whose number the model decides, fall into a few."""
     path = download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
-    phonemes = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
-    feed = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": np.float32([0, 1, 0])}
-    assert_matches(ts.load(path), path, feed, atol=1e-3)
+    model, capacities, repeats = ts.load(path), set(), []
+    sounds = [1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0]
+    with watching() as seen:
+        for count in (14, 12, 13, 10):
+            phonemes, before = np.array([[*sounds[:count], 2]]), (seen.traces, seen.plans, len(seen.programs))
+            feed = {"input": phonemes, "input_lengths": np.array([phonemes.size]), "scales": np.float32([0, 1, 0])}
+            frames = assert_matches(model, path, feed, atol=1e-3)["output"].size // 256
+            if (frames - 1).bit_length() in capacities:
+                repeats.append((seen.traces, seen.plans, len(seen.programs)) == before)
+            capacities.add((frames - 1).bit_length())
+    assert len(repeats) >= 2
+    assert all(repeats)
+
+
+def test_quantised_kokoro(gpu, rng):
+    """Up to its first LSTM. Later, one code that rounds the other way changes the whole sound, in ONNX Runtime too."""
+    path = download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+    feed = {"input_ids": np.array([[0, 50, 83, 54, 57, 0]]), "speed": np.float32([1])}
+    feed["style"], proto = rng.normal(0, 0.1, (1, 256)).astype(np.float32), onnx.load(path)
+    name = next(node.output[0] for node in proto.graph.node if node.op_type == "DynamicQuantizeLSTM")
+    proto.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
+    (want,) = ort.InferenceSession(proto.SerializeToString()).run([name], feed)
+    assert np.linalg.norm(ts.load(path).run(feed, name)[name] - want) < 0.02 * np.linalg.norm(want)
 
 
 def export(path, module, example, **options):
@@ -129,32 +168,40 @@ def test_peak_memory(gpu, name):
     assert peak_bytes(path, feed) <= 1.5 * needed_bytes(path, feed)
 
 
-def distilgpt2():
+def with_cache(name, make, past_shape, any_batch):
+    """The decoder that `make(torch, transformers)` gives, exported with its past as inputs and outputs."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    count, batch, _, seen, _ = past_shape
 
     class WithCache(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            download("distilbert/distilgpt2", "model.safetensors")
-            self.model = transformers.AutoModelForCausalLM.from_pretrained(
-                "distilbert/distilgpt2", attn_implementation="eager"
-            )
+            self.model = make(torch, transformers)
 
         def forward(self, ids, positions, mask, *past):
             cache = transformers.DynamicCache()
-            for layer in range(6):
+            for layer in range(count // 2):
                 cache.update(past[2 * layer], past[2 * layer + 1], layer)
             logits = self.model(ids, position_ids=positions, attention_mask=mask, past_key_values=cache).logits
             return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
 
     def write(path):
-        past, ids = [f"past{n}" for n in range(12)], torch.ones(1, 3, dtype=torch.int64)
-        axes = {"ids": {1: "new"}, "positions": {1: "new"}, "mask": {1: "all"}} | {name: {2: "past"} for name in past}
-        example = (ids, ids.clone(), torch.ones(1, 5, dtype=torch.int64), *torch.zeros(12, 1, 12, 2, 64))
-        outputs = ["logits", *(f"present{n}" for n in range(12))]
+        past, ids = [f"past{n}" for n in range(count)], torch.ones(batch, 3, dtype=torch.int64)
+        axes = {"ids": {1: "new"}, "positions": {1: "new"}, "mask": {1: "all"}} | {key: {2: "past"} for key in past}
+        axes = {key: ({0: "batch"} if any_batch else {}) | own for key, own in axes.items()}
+        example = (ids, ids.clone(), torch.ones(batch, seen + 3, dtype=torch.int64), *torch.zeros(past_shape))
+        outputs = ["logits", *(f"present{n}" for n in range(count))]
         export(path, WithCache(), example, input_names=list(axes), output_names=outputs, dynamic_axes=axes)
 
-    return cached_file("distilgpt2.onnx", write)
+    return cached_file(name, write)
+
+
+def distilgpt2():
+    def make(torch, transformers):
+        download("distilbert/distilgpt2", "model.safetensors")
+        return transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
+
+    return with_cache("distilgpt2.onnx", make, (12, 1, 12, 2, 64), any_batch=False)
 
 
 def test_distilgpt2_generates_with_its_cache(gpu):
@@ -167,6 +214,34 @@ def test_distilgpt2_generates_with_its_cache(gpu):
         feed |= {f"past{n}": x for n, x in enumerate(past)}
         logits, *past = assert_matches(model, path, feed, atol=1e-3).values()
         ids = logits[:, -1:].argmax(-1)
+
+
+def small_llama():
+    """With seeded weights, as PyTorch's exporter takes it apart."""
+
+    def make(torch, transformers):
+        torch.manual_seed(0)
+        sizes = {"vocab_size": 96, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
+        config = transformers.LlamaConfig(**sizes, num_attention_heads=4, num_key_value_heads=2)
+        return transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+
+    return with_cache("small-llama.onnx", make, (4, 2, 2, 5, 16), any_batch=True)
+
+
+def test_a_llama_compiles_only_when_a_capacity_doubles(gpu):
+    """The past passes each power of two one token after the mask does."""
+    path = small_llama()
+    model, novel = ts.load(path), []
+    ids, past = np.array([[4, 31, 28, 48, 3]]), [np.zeros((1, 2, 0, 16), np.float32)] * 4
+    with watching() as seen:
+        for _ in range(200):
+            before, total = past[0].shape[2], past[0].shape[2] + ids.shape[1]
+            feed = {"ids": ids, "positions": np.arange(before, total)[None], "mask": np.ones((1, total), np.int64)}
+            feed |= {f"past{n}": x for n, x in enumerate(past)}
+            novel += [before] * any(seen.of(model.run, feed))
+            logits, *past = assert_matches(model, path, feed).values()
+            ids = logits[:, -1:].argmax(-1)
+    assert novel == [0, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129]
 
 
 @pytest.mark.parametrize(("name", "most"), [("minilm", 70), ("resnet", 65), ("mobilenet_v2", 65)])

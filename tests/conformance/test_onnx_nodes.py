@@ -43,18 +43,37 @@ def generate(path):
 
 
 CASES = pickle.loads(cached_file(f"onnx-{onnx.__version__}-node-cases.pickle", generate).read_bytes())
+WIDE = [name for name, (_, given, wanted) in CASES.items() if any(x.itemsize == 8 for x in (*given[:1], *wanted))]
 
 
-def run(name, folder):
+def with_named_axes(content):
+    model = onnx.load_from_string(content)
+    for value in model.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"{value.name}{axis}"
+    return model.SerializeToString()
+
+
+def run(name, folder, change=bytes, **options):
     content, inputs, _ = CASES[name]
-    (folder / "model.onnx").write_bytes(content)
-    model = ts.load(folder / "model.onnx")
+    (folder / "model.onnx").write_bytes(change(content))
+    model = ts.load(folder / "model.onnx", **options)
     return list(model.run({info.name: x for info, x in zip(model.inputs, inputs, strict=True)}).values())
 
 
 @pytest.mark.parametrize("name", sample(name for name in CASES if not name.startswith(REFUSED)))
-def test_node_case(backend, name, tmp_path):
-    for got, want in zip(run(name, tmp_path), CASES[name][2], strict=True):
+@pytest.mark.parametrize("change", [bytes, with_named_axes], ids=["fixed", "named"])
+def test_node_case(backend, name, change, tmp_path):
+    check(name, run(name, tmp_path, change))
+
+
+@pytest.mark.parametrize("name", sample(name for name in WIDE if not name.startswith(REFUSED)))
+def test_node_case_with_64_bits(way, name, tmp_path):
+    check(name, run(name, tmp_path, with_named_axes, precision="exact"))
+
+
+def check(name, outputs):
+    for got, want in zip(outputs, CASES[name][2], strict=True):
         if want.dtype.kind == "f":
             rtol, atol = (1e-2, 2e-3) if want.dtype == np.float16 else (1e-3, 1e-5)
             largest = float(np.abs(want[np.isfinite(want)]).max(initial=1))

@@ -1,5 +1,6 @@
 """Single ONNX nodes against ONNX Runtime: its own ops, old opsets, and options that the node cases leave out."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import sample
@@ -62,6 +63,10 @@ for mode in ["nearest", "linear"]:
     case("Upsample", f(1, 2, 3, 4), f32([1, 1, 2, 1.5]), opset=9, mode=mode)
     case("Resize", f(1, 2, 10, 7), f32([1, 1, 0.7, 0.5]), opset=10, mode=mode)
     case("Resize", f(1, 2, 10, 7), f32([]), f32([]), i64([1, 2, 13, 21]), opset=11, mode=mode)
+    shifted = {"opset": 11, "mode": mode, "coordinate_transformation_mode": "tf_half_pixel_for_nn"}
+    for scales in [[1, 1, 2, 0.5], [1, 1, 1, 2], [1, 1, 1, 1]]:
+        case("Resize", f(2, 3, 4, 6), f32([]), f32(scales), nearest_mode="ceil", **shifted)
+    case("Resize", f(2, 3, 4, 6), f32([]), f32([]), i64([2, 3, 4, 12]), nearest_mode="round_prefer_ceil", **shifted)
     for opset in [10, 16]:
         boxes = f32([[0, 1, 7, 5], [2.5, 2, 3, 9.5], [-2, -1, 4, 3]])
         options = {"mode": "avg" if mode == "linear" else "max", "output_height": 2, "output_width": 3}
@@ -133,6 +138,34 @@ for new, past, options in [(3, 0, {}), (1, 4, {"do_rotary": 1, "softcap": 2.0}),
     cache, tables = (f(1, 2, past, 16), f(1, 2, past, 16)), (f(9, 8), f(9, 8)) if "do_rotary" in options else ()
     inputs = f(1, new, 64), f(1, new, 32), f(1, new, 32), *cache, i32([past + new - 1]), i32(past + new), *tables
     case(ms + "GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, outputs=3, **options)
+for new, fresh, bias, sinks, options in [
+    (3, 3, None, None, {"smooth_softmax": 1}),
+    (2, 2, f(1, 1, 2, 6), f(4), {"local_window_size": 3, "softcap": 2.0}),
+    (1, 1, None, f(4) + 99, {"do_rotary": 1}),
+    (1, 0, None, None, {"do_rotary": 1}),
+    (3, 0, None, None, {"local_window_size": 2}),
+    (4, 0, None, f(4), {}),
+]:
+    cache, tables = (f(1, 2, 4, 16), f(1, 2, 4, 16)), (f(9, 8), f(9, 8)) if "do_rotary" in options else (None, None)
+    inputs = f(1, new, 64), f(1, fresh, 32), f(1, fresh, 32), *cache, i32([3 + fresh]), i32(4 + fresh), *tables
+    case(ms + "GroupQueryAttention", *inputs, None, bias, sinks, num_heads=4, kv_num_heads=2, outputs=3, **options)
+for bits, zeros in [(4, None), (4, u8(5, 2)), (2, u8(5, 1)), (8, None), (8, u8(5, 3))]:
+    inputs = u8(5, 6 * bits), i64([[4, -2, 0], [1, 7, 1]]), scale(5, 3), zeros
+    case(ms + "GatherBlockQuantized", *inputs, bits=bits, block_size=16, fixed=(0, 2) if zeros is None else (0, 2, 3))
+for dtype in (ml_dtypes.int4, ml_dtypes.uint4):
+    for axes, blocks, zeros in [((0, 1), (20, 3), True), ((1, 0), (2, 40), False), ((-1, -1), (20, 3), False)]:
+        inputs = u8(20, 40).astype(dtype), i32([3, 19]), scale(*blocks), *[u8(*blocks).astype(dtype)][:zeros]
+        options = {"gather_axis": axes[0], "quantize_axis": axes[1], "block_size": 16}
+        case(ms + "GatherBlockQuantized", *inputs, fixed=(0, 2, 3)[: 2 + zeros], **options)
+for d, direction, each, codes in [
+    (1, "forward", (), u8),
+    (2, "bidirectional", (), i8),
+    (2, "bidirectional", (20,), i8),
+]:
+    zero = codes(d) if codes is u8 else np.zeros((d, *each), np.int8)
+    inputs = f(4, 1, 3), codes(d, 3, 20), codes(d, 5, 20), f(d, 40), None, f(d, 1, 5), f(d, 1, 5), f(d, 15)
+    inputs += scale(d, *each) / 4, zero, scale(d, *each) / 4, zero
+    case(ms + "DynamicQuantizeLSTM", *inputs, hidden_size=5, direction=direction, outputs=3, fixed=(1, 2))
 case(ms + "MatMulNBits", f(3, 40), u8(5, 3, 8), scale(15), K=40, N=5, block_size=16, fixed=(1, 2))
 case(
     ms + "MatMulNBits",

@@ -4,6 +4,7 @@ import base64
 import csv
 import gzip
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -54,3 +55,9 @@ def test_every_kernel_is_offered():
     with (FOLDER / "kernels.tsv").open() as table:
         names = [row["kernel"] for row in csv.DictReader(table, delimiter="\t")]
     assert ts.tfjs.kernel_names() == sorted(name for name in names if not name.startswith(OUT_OF_SCOPE))
+
+
+def test_no_recording_is_missing():
+    with (FOLDER / "kernels.tsv").open() as table:
+        counts = {row["kernel"]: int(row["cases"]) for row in csv.DictReader(table, delimiter="\t")}
+    assert Counter(case["kernel"] for case in CASES) == Counter(counts)

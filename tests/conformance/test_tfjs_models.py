@@ -10,7 +10,11 @@ from support import ROOT, reference_data, sample, skip_if_unavailable
 import twinshade as ts
 from benchmarks.published import manifest, model_folder, portrait
 
-FOLDER = reference_data("tfjs-models")
+FOLDER = reference_data("tfjs-models/manifest.json").parent
+
+
+def test_no_recording_is_missing():
+    assert not [spec["golden"] for spec in manifest()["models"].values() if not (FOLDER / spec["golden"]).exists()]
 
 
 @pytest.mark.parametrize("name", sample(manifest()["models"]))

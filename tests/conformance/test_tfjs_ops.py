@@ -162,6 +162,7 @@ CASES = [
     case("Prelu", [S, A[0]], np.where(S > 0, S, S * A[0])),
     case("RFFT", [A, [4]], np.fft.rfft(A, 4)),
     case("RaggedGather", [np.int32([0, 2, 5]), A[0], np.int32([1])], [0, 3], A[0, 2:], OUTPUT_RAGGED_RANK=1),
+    case("RaggedGather", [np.int32([0, 2, 5]), A[0], np.int32(1)], A[0, 2:], OUTPUT_RAGGED_RANK=0),
     case("RaggedRange", [np.int32([0, 5]), np.int32([2, 8]), 1], [0, 2, 5], [0, 1, 5, 6, 7]),
     case("RaggedTensorToTensor", [[2, 2], M, 9, np.int32([0, 1, 3])], [[2, 9], [3, -4]],
          row_partition_types=["ROW_SPLITS"]),

@@ -1,6 +1,7 @@
 """The array as a NumPy user meets it: operators, dtypes, protocols and errors."""
 
 import copy
+import gc
 import operator
 import pickle
 
@@ -193,3 +194,17 @@ def test_all_nan_has_no_place(backend):
 def test_bad_input_raises_at_the_call(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [(((2, 3),), {"dtype": float}), ((3, "f4", None, 0), {}), ((), {"shape": 2, "order": "F"}), (([1.0],), {})],
+)
+def test_the_class_says_how_to_make_an_array(args, options, monkeypatch):
+    unraisable = []
+    monkeypatch.setattr("sys.unraisablehook", unraisable.append)
+    with pytest.raises(ts.DTypeError, match=r"empty\(shape, dtype\) or asarray"):
+        ts.ndarray(*args, **options)
+    gc.collect()
+    assert not unraisable
+    assert isinstance(ts.ones(2), ts.ndarray)

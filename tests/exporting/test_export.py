@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shutil
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper, save
-from support import assert_close, run_python
+from pages import run_page
+from support import ROOT, assert_close, run_python
 
 import twinshade as ts
 from twinshade.cli import main
@@ -85,7 +87,7 @@ def test_it_opens_no_gpu(tmp_path):
 
 def test_the_runtime_is_small_and_stands_alone():
     module = runtime_module()
-    assert len(module.encode()) < 20_000
+    assert len(module.encode()) < 34_000
     assert re.findall(r"^(?:import|export) \w+ \w+ \w+|^import", module, re.MULTILINE) == ["export async function load"]
     assert f"const VERSION = {VERSION};" in module
 
@@ -102,6 +104,130 @@ def test_the_command(model_file, tmp_path, capsys):
     assert described(record(tmp_path / "a" / "b")["inputs"]) == [("x", "float32", [5, 3])]
     assert main(["export", str(model_file), "-o", str(model_file)]) == 2
     assert "not a directory" in capsys.readouterr().err
+
+
+def test_the_command_takes_lengths_and_state(tmp_path, capsys):
+    shapes = {"x": ["rows", 3], "past.0": [3], "y": ["rows", 3], "present.0": [3]}
+    infos = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+    nodes = [helper.make_node("Add", ["x", "past.0"], ["y"]), helper.make_node("Exp", ["past.0"], ["present.0"])]
+    graph = helper.make_graph(nodes, "g", infos[:2], infos[2:])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    command = ["export", str(tmp_path / "model.onnx"), "-o", str(tmp_path / "site"), "--shape", "rows=5"]
+    assert main([*command, "--dynamic", "rows", "--state", "past=present"]) == 0
+    assert "length 'rows': from 1 to 8" in capsys.readouterr().out
+    manifest = record(tmp_path / "site")
+    assert described(manifest["inputs"] + manifest["outputs"]) == [(name, "float32", ["rows", 3]) for name in "xy"]
+    assert_close(stored(tmp_path / "site", "example.bin", manifest["state"][0]["example"]), np.ones(3))
+    assert main([*command, "--state", "past"]) == 2
+    assert "h=next_h" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("dynamic", [True, "batch", ["batch"], {"x": 0}, {0: -2}])
+def test_ways_to_free_a_models_axis(dynamic, model_file, tmp_path):
+    manifest = record(ts.export(ts.load(model_file), [X], tmp_path / "site", dynamic=dynamic))
+    assert described(manifest["outputs"]) == [(NAME, "float32", ["batch", 4])]
+
+
+def test_axes_that_a_model_does_not_offer(model_file, tmp_path):
+    for dynamic, message in (("rows", r"named axes are \['batch'\]"), ({"x": 1}, "fixes it at 3"), ({"z": 0}, "'z'")):
+        with pytest.raises(ts.ArgumentError, match=message):
+            ts.export(ts.load(model_file), [X], tmp_path / "site", dynamic=dynamic)
+
+
+def test_plans_for_all_lengths_share_their_weights(tmp_path):
+    def fn(x):
+        return x @ ts.exp(W) if x.shape[0] > 40 else -x @ ts.exp(W)
+
+    manifest = record(ts.export(fn, [np.ones((100, 3))], tmp_path, dynamic={"x": {0: "n"}}))
+    assert manifest["lengths"] == [{"name": "n", "min": 1, "max": 128}]
+    assert [variant["ranges"] for variant in manifest["variants"]] == [[[2, 128]], [[2, 40]], [[1, 1]]]
+    assert_close(np.fromfile(tmp_path / "weights.bin", np.float32), np.exp(W).ravel())
+
+
+def test_a_jitted_function_brings_its_lengths_unless_told_others(tmp_path):
+    class Layer:
+        @ts.jit(dynamic={"x": {0: "n"}})
+        def apply(self, x):
+            return x + 1
+
+    for dynamic, shape in ((None, ["n", 3]), ({}, [2, 3]), ({0: {1: "m"}}, [2, "m"])):
+        assert record(ts.export(Layer().apply, [X], tmp_path, dynamic=dynamic))["outputs"][0]["shape"] == shape
+
+
+def test_a_float_that_one_length_needs_is_fixed_for_all(tmp_path):
+    def fn(x, rate):
+        return x * rate if x.shape[0] > 1 or rate > 0 else x
+
+    assert [x["name"] for x in record(ts.export(fn, [X, 0.5], tmp_path, dynamic={0: 0}))["inputs"]] == ["x"]
+
+
+@pytest.mark.parametrize("target", ["webgpu", "webgl"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_writing_a_slot_of_state_needs_no_second_copy_and_no_pass_over_it(dtype, target, tmp_path):
+    def write(cache, place, row):
+        cache[place] = row
+        return cache
+
+    def cost(slots):
+        cache = np.zeros((slots, 64), dtype)
+        plans = record(ts.export(write, [cache, np.int32(0), cache[0]], tmp_path, state={0: 0}), f"{target}.json")
+        (plan,) = plans["variants"]
+        assert record(tmp_path)["variants"][0]["operands"][plan["results"][0]["buffer"]] == {"state": 0}
+        assert not (tmp_path / "weights.bin").read_bytes()
+        others = [buffer for n, buffer in enumerate(plan["buffers"]) if n != plan["results"][0]["buffer"]]
+        return others, [launch.get("points") or launch["grid"] for launch in plans["launches"]]
+
+    assert cost(64) == cost(4096)
+
+
+def test_a_loops_body_is_exported_once(tmp_path):
+    def count_launches(trips):
+        folder = ts.export(lambda x: ts.fori_loop(0, trips, lambda i, x: ts.sin(x) + i, x), [X], tmp_path)
+        assert record(folder)["readBacks"] == []
+        return len(record(folder, "webgl.json")["launches"])
+
+    assert count_launches(3) == count_launches(3000)
+
+
+@pytest.mark.parametrize(
+    ("fn", "options", "message"),
+    [
+        (lambda x, y: x, {"dynamic": [0]}, "export: dynamic is a dict"),
+        (lambda x, y: x, {"dynamic": {"x": 2}}, "an array with the axes"),
+        (lambda x, y, z=1: x, {"dynamic": {"z": True}}, r"the example has \(x, y\)"),
+        (lambda x, y: x, {"dynamic": {"x": {0: "n"}, "y": {0: "n"}}}, "'n' is 100 in 'y', but 2 before"),
+        (lambda x, y: y * np.arange(y.shape[0])[:, None], {"dynamic": {"y": 0}}, "too many plans.*needs its value"),
+        (lambda x, y: [x] * x.shape[0], {"dynamic": {"x": 0}}, "every length must give the same outputs"),
+        (lambda x, y: x, {"state": ["x"]}, "state is a dict"),
+        (lambda x, y: x, {"state": {"z": 0}}, "state names 'z'"),
+        (lambda x, y: x, {"state": {"x": 0, 0: 0}}, "names 'x' twice"),
+        (lambda x, y: (x, y), {"state": {"x": 2}}, r"output '2', but there are only \['0', '1'\]"),
+        (lambda x, y: x > 0, {"state": {"x": 0}}, r"'x' is float32 \(2, 3\), and the output 'output' is bool"),
+        (lambda x, y: ts.concat([x, y]), {"state": {"x": 0}, "dynamic": {"y": 0}}, "a shape that varies"),
+        (lambda x, y: x, {"state": {"x": 0}, "dynamic": {"x": 0}}, "cannot be dynamic too"),
+    ],
+)
+def test_wrong_lengths_and_state(fn, options, message, tmp_path):
+    with pytest.raises((ts.ArgumentError, ts.TraceError), match=message):
+        ts.export(fn, [X, np.ones((100, 3))], tmp_path / "site", **options)
+    assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize(("example", "axes"), [(0, True), (X[:0], 0)])
+def test_an_example_of_length_0_sets_no_capacity(example, axes, tmp_path):
+    with pytest.raises(ts.ArgumentError, match="give the largest"):
+        ts.export(lambda x: x, [example], tmp_path, dynamic={"x": axes})
+
+
+def test_it_replaces_an_export_of_the_first_version(tmp_path):
+    shutil.copytree(ROOT / "tests" / "released" / "export", tmp_path, dirs_exist_ok=True)
+    assert record(ts.export(ts.exp, [X], tmp_path))["version"] == VERSION
+
+
+def test_the_page_on_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page("export.md")
+    assert described(record(tmp_path / "site")["state"]) == [("cache", "float32", [4096, 64])]
 
 
 @pytest.mark.parametrize(

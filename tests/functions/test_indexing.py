@@ -96,6 +96,7 @@ def test_results_are_copies_even_when_nothing_moves(cpu):
     for y in (x[:], x[...], ts.reshape(x, 3), ts.transpose(x), ts.pad(x, 0), ts.concat([x]), ts.tile(x, 1)):
         assert y._node is x._node
         y[0] = 1
+        assert_close(y, [1.0, 0, 0])
     assert_close(x, np.zeros(3))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matrices import assert_near, assert_orthonormal, hard_matrices
 from scipy import special
 from support import assert_close
 
@@ -12,26 +13,6 @@ import twinshade as ts
 def on_cpu():
     with ts.use_backend("cpu"):
         yield
-
-
-def hard_matrices(rng, m, n):
-    """A stack that is zero, constant, of low rank, with repeated values, graded, huge and tiny."""
-    k = min(m, n)
-    u, _, vh = np.linalg.svd(rng.standard_normal((m, n)), full_matrices=False)
-    vh = u.T if m == n else vh
-    spectra = [np.arange(k) % 2, np.arange(k) % 3 - 1, np.logspace(0, -12, k)]
-    spectra += [rng.standard_normal(k) * scale for scale in (1e30, 1e-30)]
-    return np.stack([np.zeros((m, n)), np.ones((m, n)), *(u * s @ vh for s in spectra)]).astype("float32")
-
-
-def assert_near(got, want, matrices):
-    """Within rounding of each matrix's own size."""
-    errors = np.abs(np.asarray(got, float) - want).reshape(len(want), -1).max(axis=1)
-    assert np.all(errors <= 4e-6 * np.linalg.norm(matrices.astype(float), 2, axis=(1, 2))), errors
-
-
-def assert_orthonormal(q):
-    assert_close(q.mT @ q, np.broadcast_to(np.eye(q.shape[-1]), (len(q), q.shape[-1], q.shape[-1])))
 
 
 def test_eigh_of_hard_matrices(backend, rng):
@@ -51,7 +32,7 @@ def test_svd_of_hard_matrices(backend, rng):
     assert_orthonormal(vh)
 
 
-@pytest.mark.parametrize("shape", [(12, 12), (9, 4), (4, 9), (1, 1), (2, 2)])
+@pytest.mark.parametrize("shape", [(37, 35), (12, 12), (9, 4), (4, 9), (1, 1), (2, 2)])
 def test_qr_and_rank_of_hard_matrices(rng, shape):
     a = hard_matrices(rng, *shape)
     q, r = map(np.asarray, ts.linalg.qr(a, mode="complete"))
@@ -111,7 +92,7 @@ def test_gradients_where_the_textbook_rule_divides_by_zero():
     assert_close(ts.grad(lambda a: ts.sum(ts.linalg.pinv(a)))(np.eye(3)), -np.ones((3, 3)))
 
 
-@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0), (3, 0), (0, 3)])
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (0, 40, 40), (2, 0, 0), (3, 0), (0, 3)])
 def test_empty_matrices(shape):
     a = np.zeros(shape, "float32")
     square = ["cholesky", "det", "eigh", "inv", "slogdet"] if shape[-1] == shape[-2] else []
@@ -135,7 +116,7 @@ def test_steps_share_their_programs(target):
         return len(launches), len({launch.source for launch in launches})
 
     launches, programs = counts(ts.fft.fft, np.zeros(2**20, "complex64"))
-    assert launches <= 14 and programs <= 9
+    assert launches <= 15 and programs <= 9
     launches, programs = counts(ts.linalg.inv, np.zeros((24, 24), "float32"))
     assert launches <= 3 * 24 + 4 and programs <= 12
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load, load_file, save_file
-from support import assert_close
+from support import assert_close, posix_only
 
 import twinshade as ts
 from twinshade.core import trees
@@ -82,6 +82,7 @@ def test_files_that_cannot_be_loaded(path):
         ts.load_parameters(None)
 
 
+@posix_only
 def test_a_pipe_is_written_to_and_not_replaced(path):
     os.mkfifo(path)
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
@@ -90,6 +91,7 @@ def test_a_pipe_is_written_to_and_not_replaced(path):
         assert_close(load(pipe.read())["value"], np.ones(2))
 
 
+@posix_only
 def test_a_private_file_stays_private_while_it_is_replaced(path, monkeypatch):
     path.touch(0o600)
     modes = []

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from small_models import Graph, dense_graph, edit, layer, write_layers, write_onnx
-from support import assert_close
+from support import assert_close, link
 
 import twinshade as ts
 from twinshade.importers import limits
@@ -105,28 +105,10 @@ def test_a_bad_shard(content, message, tmp_path):
 def test_weights_outside_the_folder(name, tmp_path):
     path, _ = dense_graph(tmp_path / "model")
     (path.parent / "shard0.bin").rename(tmp_path / "other.bin")
-    (path.parent / "link.bin").symlink_to(tmp_path / "other.bin")
+    if name == "link.bin":
+        link(path.parent / name, tmp_path / "other.bin")
     with pytest.raises(ts.ModelError, match="outside the model's folder"):
         ts.load(name_shard(path, name.format(tmp_path)))
-
-
-def test_the_hub_and_the_links_in_its_cache(tmp_path, monkeypatch):
-    snapshot, blobs = tmp_path / "models--me--net/snapshots/abc", tmp_path / "models--me--net/blobs"
-    write_onnx(blobs / "model.onnx", PRODUCT, external=True, w=X.T)
-    (snapshot / "onnx").mkdir(parents=True)
-    for number, file in enumerate(list(blobs.iterdir())):
-        (snapshot / "onnx" / file.name).symlink_to(os.path.relpath(file.rename(blobs / str(number)), snapshot / "onnx"))
-
-    def download(repository, name, revision):
-        if (repository, revision) != ("me/net", "abc") or not (snapshot / name).exists():
-            raise OSError("404")
-        return str(snapshot / name)
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    for source in (snapshot, "hf://me/net@abc/onnx/model.onnx", "hf://me/net@abc"):
-        assert_close(ts.load(source).run({"x": X}, "h")["h"], X @ X.T)
-    with pytest.raises(ts.ModelNotFoundError, match=r"other\.onnx from me/net"):
-        ts.load("hf://me/net/other.onnx")
 
 
 def test_a_missing_package_is_named(monkeypatch):

@@ -210,6 +210,50 @@ def test_weights_in_narrow_types_are_widened(load):
     assert load(proto).run({"x": [0, 0, 0]})["y"].tolist() == [252, 515.5, 1023.5]
 
 
+NARROW = [  # each type's number, and bytes worked out from its definition in the ONNX standard
+    (16, "803f 0040 80bf 003f 807f", [1, 2, -1, 0.5, np.inf]),
+    (17, "38 c0 7e 01 7f", [1, -2, 448, 2**-9, np.nan]),
+    (18, "40 c8 7f 01 80", [1, -2, 240, 2**-10, np.nan]),
+    (19, "3c c0 7b 01 7c", [1, -2, 57344, 2**-16, np.inf]),
+    (20, "40 c4 7f 01 80", [1, -2, 57344, 2**-17, np.nan]),
+    (21, "78 0f 01", [8, 7, 15, 0, 1]),
+    (22, "78 0f 01", [-8, 7, -1, 0, 1]),
+    (23, "21 f7 0b", [0.5, 1, 6, -6, -1.5]),
+    (24, "7f 80 7e 89 ff", [1, 2, 0.5, 1024, np.nan]),
+    (25, "e4 02", [0, 1, 2, 3, 2]),
+    (26, "e4 02", [0, 1, -2, -1, -2]),
+    (27, "08 fa 05 10", [1, -1, 7.5, 0.125, 2]),
+    (28, "0c fb 05 10", [1, -1, 28, 0.0625, 2]),
+]
+LISTED = {16: [0x3F80, 0x4000, 0xBF80, 0x3F00, 0x7F80], 27: [8, 40, 31, 1, 16], 28: [12, 44, 31, 1, 16]}
+
+
+@pytest.mark.parametrize(("number", "digits", "want"), NARROW)
+def test_every_narrow_type_however_it_is_stored(number, digits, want, load, tmp_path):
+    def read(**storage):
+        proto = parse("g () => (float[5] y) { y = Cast <to = 1> (w) }")
+        proto.graph.initializer.append(TensorProto(name="w", dims=[5], data_type=number, **storage))
+        return load(proto).run({})["y"]
+
+    raw = bytes.fromhex(digits)
+    (tmp_path / "w.data").write_bytes(raw + b"the next tensor")
+    external = {"data_location": TensorProto.EXTERNAL, "external_data": [{"key": "location", "value": "w.data"}]}
+    for storage in ({"raw_data": raw}, {"int32_data": LISTED.get(number, list(raw))}, external):
+        np.testing.assert_array_equal(read(**storage), np.float32(want))
+    with pytest.raises(ts.ModelError, match=f"'w'.*needs {len(raw)} bytes"):
+        read(raw_data=raw[:-1])
+
+
+@pytest.mark.parametrize(("mode", "want"), [("linear", [1, 3, 4, 4]), ("nearest", [4, 4, 4, 4])])
+def test_resize_leaves_axes_of_scale_1_alone(mode, want, load):
+    options = f'mode = "{mode}", nearest_mode = "ceil", coordinate_transformation_mode = "tf_half_pixel_for_nn"'
+    offsets = np.float32(range(12)).reshape(2, 3, 2, 1) * 10
+    for inputs, given in [("s", np.float32([1, 1, 1, 2])), ("none, s", np.int64([2, 3, 2, 4]))]:
+        text = f"g (float[2, 3, 2, 2] x) => (float[2, 3, 2, 4] y) {{ y = Resize <{options}> (x, none, {inputs}) }}"
+        model = load(parse(text, opset=11, none=np.float32([]), s=given))
+        assert_close(model.run({"x": offsets + np.float32([0, 4])})["y"], offsets + np.float32(want))
+
+
 def adds(weight=None):
     return parse(
         "g (float[4] x) => (float[4] y) { y = Add(x, w) }", w=np.float32([1, 2, 3, 4]) if weight is None else weight

@@ -117,6 +117,18 @@ CALLS = [
         [[0, 2, 4], [0, 1, 1, 3, 4], [7, 5, 6, 7]],
     ),
     (
+        "RaggedGather",
+        {"paramsNestedSplits": [[0, 1, 3]], "paramsDenseValues": [5, 6, 7], "indices": 1},
+        {"outputRaggedRank": 0},
+        [[6, 7]],
+    ),
+    (
+        "RaggedGather",
+        {"paramsNestedSplits": [[0, 1, 3], [0, 1, 1, 3]], "paramsDenseValues": [5, 6, 7], "indices": 1},
+        {"outputRaggedRank": 1},
+        [[0, 0, 2], [6, 7]],
+    ),
+    (
         "SparseFillEmptyRows",
         {"indices": [[2, 1], [0, 3], [2, 0]], "values": [5, 6, 7], "denseShape": [3, 4], "defaultValue": -1},
         {},

@@ -207,3 +207,16 @@ def test_quantised_weights(dtype, quantization, stored, want, graph, cpu, tmp_pa
     (tmp_path / "shard0.bin").write_bytes(stored.tobytes())
     edit(path, lambda document: document["weightsManifest"][0]["weights"][0].update(quantization=quantization))
     assert_close(results(ts.load(path))[0], np.array(want, dtype), 0, 0)
+
+
+@pytest.mark.parametrize("stored", ["uint8", "float16"])
+def test_large_quantised_weights_keep_their_size(stored, graph, gpu, rng, tmp_path):
+    codes, x = rng.integers(0, 256, (512, 384)).astype(stored), rng.standard_normal((2, 512), np.float32)
+    quantization = {"dtype": stored, "min": -1, "scale": 2**-7}
+    path = graph.write(tmp_path, graph.add("MatMul", graph.input("x", x.shape), np.zeros(codes.shape, np.float32)))
+    (tmp_path / "shard0.bin").write_bytes(codes.tobytes())
+    edit(path, lambda document: document["weightsManifest"][0]["weights"][0].update(quantization=quantization))
+    ts.clear_caches()
+    before = ts.memory().peak_bytes
+    assert_close(results(ts.load(path), x=x)[0], x @ (codes / 128 - 1 if stored == "uint8" else codes), 1e-4)
+    assert ts.memory().peak_bytes - before < 1.25 * codes.nbytes

@@ -135,6 +135,24 @@ def test_after_a_lost_device_its_arrays_raise_and_new_work_runs(name):
     run_python(code, TWINSHADE_BACKEND=name)
 
 
+@GPUS
+def test_a_lost_device_takes_what_was_uploaded_and_spares_what_the_host_keeps(name):
+    code = f"""
+        import pytest
+        from twinshade.runtime.choice import current_choice
+        kept = ts.packed(bytes(range(8)), "int8", 8)
+        doomed = ts.upload(kept), ts.upload(np.ones(8))
+        assert int(kept.sum()) == 28
+        device = current_choice().runtime().device
+        {LOSE[name]}
+        for x in doomed:
+            with pytest.raises(ts.DeviceLostError, match="lost"):
+                float(x.sum())
+        assert int(kept.sum()) == 28
+    """
+    run_python(code, TWINSHADE_BACKEND=name)
+
+
 def test_runs_that_share_a_submission_outlive_its_failure(monkeypatch):
     def refuse(*_):
         raise ts.OutOfMemoryError("no room")
@@ -176,3 +194,19 @@ def test_a_failed_compile_shows_the_message_and_the_source(gpu, monkeypatch):
         patch.setattr(Writer, "heading", "nonsense;")
         np.asarray(ts.sinh(np.ones((3, 17, 1))) - ts.floor(np.ones(23)))
     assert_close(ts.asarray([1]) + 1, [2])
+
+
+def test_a_submission_holds_no_more_work_than_a_watchdog_allows(monkeypatch):
+    def chain(x):
+        for _ in range(24):
+            x = x @ x
+        return x
+
+    shares = [launch.share for launch in ts.explain(chain, np.zeros((2048, 2048), "f4"), backend="webgpu").launches]
+    sent = []
+    monkeypatch.setattr(native, "submit", lambda gpu, dispatches: sent.append(sum(dispatches)))
+    queue = submissions.Submissions(None)
+    for _ in range(3):
+        queue.hold(shares, shares, sum(shares))
+    queue.flush()
+    assert sum(sent) == pytest.approx(3 * sum(shares)) and sum(shares) > 1 >= max(sent)

@@ -11,7 +11,7 @@ import pytest
 import wgpu
 from pages import run_page
 from PIL import Image
-from support import ROOT, assert_close
+from support import HEADLESS, ROOT, assert_close
 
 import twinshade as ts
 from twinshade.testing.cases import data
@@ -19,7 +19,7 @@ from twinshade.testing.cases import data
 
 class GLApplication:
     def __init__(self):
-        self.device = moderngl.create_context(standalone=True, backend="egl")
+        self.device = moderngl.create_context(**HEADLESS)
 
     def buffer(self, values):
         return self.device.buffer(values.tobytes())
@@ -237,9 +237,9 @@ def test_a_released_context_is_lost():
 
 
 def test_our_own_devices_open_and_run_without_displacing_an_application():
-    script = """
+    script = f"""
 import moderngl, twinshade as ts
-ctx = moderngl.create_context(standalone=True, backend="egl")
+ctx = moderngl.create_context(**{HEADLESS})
 buffer = ctx.buffer(b"mine")
 for name in ("webgl", "webgpu", "webgl"):
     with ts.use_backend(name):

@@ -81,6 +81,30 @@ def test_the_default_tolerance(got, want, ok):
     assert compare(np.asarray(got), np.asarray(want)).ok == ok
 
 
+@pytest.mark.parametrize(
+    ("got", "want", "atol", "ok"),
+    [
+        (np.float32([1000, 0.009]), np.float32([1000, 0]), None, False),
+        (np.float32([1000, 0.009]), np.float32([1000, 0]), 1e-5, False),
+        (np.float32([1000, 0.009]), np.float32([1000, 0]), 1e-2, True),
+        (np.float32([1, 1.001e-20]), np.float32([1, 1e-20]), None, False),
+        (np.float32([1000.05, 1.00005e-20]), np.float32([1000, 1e-20]), None, True),
+        (np.float32([0]), np.float32([1e-39]), None, True),
+        (np.float16([1, 0]), np.float16([1, 1e-4]), None, False),
+        (np.float16([1, 6e-8]), np.float16([1, 1.2e-7]), None, True),
+    ],
+)
+def test_the_tolerance_element_by_element(got, want, atol, ok):
+    assert compare(got, want, atol=atol, elementwise=True).ok == ok
+
+
+def test_a_fault_in_a_small_element_is_caught_element_by_element(faulty_floor):
+    x = np.float32([1e6, 0.5])
+    assert ts.parity(ts.floor, x).ok
+    with pytest.raises(AssertionError, match="first diverges at op 0, floor"):
+        ts.testing.assert_parity(ts.floor, x, elementwise=True)
+
+
 @pytest.mark.parametrize("options", [{"rtol": "tight"}, {"atol": -1}, {"backends": 3}, {"backends": []}])
 def test_bad_options(options):
     with pytest.raises(ts.TwinshadeError, match=r"^parity: "):

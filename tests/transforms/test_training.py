@@ -1,5 +1,7 @@
 """Optimisers, the checks in losses, dropout, and whole training steps."""
 
+import pickle
+
 import numpy as np
 import pytest
 from pages import run_page
@@ -78,6 +80,35 @@ def test_a_learning_rate_broadcasts_with_the_parameters():
     assert_close(optimizer.update(1.0, 2.0, optimizer.init(1.0))[0], np.array([0.5]))
 
 
+STEPS = np.arange(9)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "want"),
+    [
+        (ts.optim.linear_decay(2, 5, 0.5), np.interp(STEPS, [0, 5], [2, 0.5])),
+        (ts.optim.cosine_decay(2, 6, 1), 1.5 + np.cos(np.pi * np.minimum(STEPS / 6, 1)) / 2),
+        (ts.optim.exponential_decay(2, 0.7, every=2), 2 * 0.7 ** (STEPS // 2)),
+        (ts.optim.step_decay(2, [3, 7], 0.5), np.repeat([2, 1, 0.5], [3, 4, 2])),
+        (ts.optim.warmup(ts.optim.linear_decay(2, 4), 3), np.interp(STEPS, [0, 3, 7], [0, 2, 0])),
+        (ts.optim.warmup(2, 4), np.interp(STEPS, [0, 4], [0, 2])),
+        (ts.optim.warmup(2, 0), np.full(9, 2.0)),
+    ],
+)
+def test_schedule(schedule, want, backend):
+    assert_close(ts.jit(pickle.loads(pickle.dumps(schedule)))(STEPS), want)
+
+
+def test_clipping(backend):
+    grads = {"w": np.float16([300, 0]), "frozen": None, "b": [-400.0]}
+    assert_close(ts.optim.global_norm(grads), 500.0)
+    for clip, limit, w, b in (("norm", 5, 3, -4), ("norm", 501, 300, -400), ("value", 350, 300, -350)):
+        clipped = ts.jit(getattr(ts.optim, f"clip_by_{clip}"))(grads, limit)
+        assert clipped["frozen"] is None
+        assert_close(clipped["w"], np.float16([w, 0]))
+        assert_close(clipped["b"][0], float(b))
+
+
 ADAM, ONES = ts.optim.Adam(), np.ones(3)
 
 
@@ -94,6 +125,10 @@ ADAM, ONES = ts.optim.Adam(), np.ones(3)
         (lambda: ADAM.update(ONES, ADAM.init(ONES), ONES), ts.ArgumentError, "params, grads, state"),
         (lambda: ADAM.update(ONES, ONES[:1], ADAM.init(ONES)), ts.ShapeError, r"\(1,\)"),
         (lambda: ADAM.update({"a": ONES}, {"b": ONES}, ADAM.init({"a": ONES})), ts.ArgumentError, "keys"),
+        (lambda: ts.optim.cosine_decay(0.1, 0), ts.ArgumentError, "steps must be at least 1"),
+        (lambda: ts.optim.warmup(-1, 5), ts.ArgumentError, "the rate"),
+        (lambda: ts.optim.clip_by_norm(ONES, -1), ts.ArgumentError, "max_norm"),
+        (lambda: ts.optim.clip_by_value(np.arange(3), 1), ts.DTypeError, "floats"),
         (lambda: ts.nn.mse_loss(ONES[:, None], ONES), ts.ShapeError, "reshape"),
         (lambda: ts.nn.l1_loss(ONES, ONES, reduction="max"), ts.ArgumentError, "'mean'"),
         (lambda: ts.nn.huber_loss(ONES, ONES, delta=0), ts.ArgumentError, "delta"),

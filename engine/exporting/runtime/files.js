@@ -1,18 +1,5 @@
 // Twinshade's runtime. It replays the plans that `ts.export` wrote, and knows no op.
 
-export const ARRAYS = {
-  bool: Uint8Array,
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  float16: Float32Array,
-  float32: Float32Array,
-  complex64: Float32Array,
-};
-
 /** @param {URL} url */
 async function request(url) {
   // Revalidating keeps the files of an earlier export from mixing with this one's.

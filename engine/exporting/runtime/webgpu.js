@@ -1,27 +1,30 @@
-import { ARRAYS, checkLimits, padded } from "./files.js";
+import { checkLimits, padded } from "./files.js";
+import { PAGE_BYTES } from "./replay.js";
+import { ARRAYS, fromHalf } from "./tensors.js";
 
-/** @import { Device, WebGPUPlan } from "./format.js" */
+/** @import { Call, Device, Plans } from "./format.js" */
 
 const LOST = "the device was lost; load the model again";
 /** @type {GPUErrorFilter[]} */
 const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
 
-/** One compute pass for a whole run. @param {() => Promise<WebGPUPlan>} fetchPlan @returns {Promise<Device>} */
-export async function openWebGPU(fetchPlan) {
+/** One compute pass for each submission.
+ * @param {() => Promise<Plans>} fetchPlans @returns {Promise<Device<number, GPUBuffer>>} */
+export async function openWebGPU(fetchPlans) {
   const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) throw new Error("this browser offers no WebGPU adapter, which also needs HTTPS or localhost");
-  const plan = await fetchPlan();
-  checkLimits(plan.limits, (name) => Reflect.get(adapter.limits, name));
-  const device = await adapter.requestDevice({ requiredLimits: plan.limits });
+  const plans = await fetchPlans();
+  checkLimits(plans.limits, (name) => Reflect.get(adapter.limits, name));
+  const device = await adapter.requestDevice({ requiredLimits: plans.limits });
   const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   let failure = "";
   device.lost.then(({ message }) => (failure = `${LOST} (${message})`));
   openScopes();
-  const buffers = plan.buffers.map((size) => device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST }));
-  /** @type {GPUBuffer} */
-  let uniformBuffer;
-  /** @type {{ pipeline: GPUComputePipeline, group: GPUBindGroup, grid: number[] }[]} */
-  let dispatches;
+  const uniformBuffer = device.createBuffer({ size: PAGE_BYTES, usage: UNIFORM | COPY_DST });
+  /** @type {{ layout: GPUBindGroupLayout, pipeline: GPUComputePipeline }[]} */
+  let programs;
+  /** @type {Map<string, GPUBindGroup>} */
+  const groups = new Map();
 
   function openScopes() {
     for (const filter of ERROR_FILTERS) device.pushErrorScope(filter);
@@ -42,7 +45,11 @@ export async function openWebGPU(fetchPlan) {
       space === "uniform" ? space : space.endsWith("write") ? "storage" : "read-only-storage",
     );
     const layout = device.createBindGroupLayout({
-      entries: types.map((type, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } })),
+      entries: types.map((type, binding) => ({
+        binding,
+        visibility: GPUShaderStage.COMPUTE,
+        buffer: { type, hasDynamicOffset: type === "uniform" },
+      })),
     });
     const module = device.createShaderModule({ code });
     const pipeline = await device
@@ -57,46 +64,56 @@ export async function openWebGPU(fetchPlan) {
     return { layout, pipeline };
   }
 
+  /** @param {Call<number, GPUBuffer>} call */
+  function groupFor({ number, launch, blocks }) {
+    const key = `${number} ${blocks.map(({ id }) => id)}`;
+    const known = groups.get(key);
+    if (known) return known;
+    const [numbers, window] = [[...launch.writes, ...launch.reads], Number(plans.window)];
+    const windows = blocks.map(({ storage, memory }, place) => {
+      const offset = numbers.slice(0, place).filter((other) => other === numbers[place]).length * window;
+      return { buffer: memory, offset, size: Math.min(storage - offset, window) };
+    });
+    const resources = [{ buffer: uniformBuffer, size: launch.uniforms.length * 4 }, ...windows];
+    const entries = resources.map((resource, binding) => ({ binding, resource }));
+    const group = device.createBindGroup({ layout: programs[launch.program].layout, entries });
+    if (groups.size > 16 * plans.launches.length) groups.clear();
+    groups.set(key, group);
+    return group;
+  }
+
   return {
-    async prepare({ words, offsets }, onCompiled) {
-      uniformBuffer = device.createBuffer({ size: words.byteLength, usage: UNIFORM | COPY_DST });
-      const programs = await Promise.all(plan.programs.map((code) => compile(code).finally(onCompiled)));
-      dispatches = plan.launches.map(({ program, grid, reads, writes, uniforms }, n) => {
-        const windows = [...writes, ...reads].map((number, place, all) => {
-          const offset = all.slice(0, place).filter((other) => other === number).length * plan.window;
-          return { buffer: buffers[number], offset, size: Math.min(plan.buffers[number] - offset, plan.window) };
-        });
-        const resources = [{ buffer: uniformBuffer, offset: offsets[n], size: uniforms.length * 4 }, ...windows];
-        const { layout, pipeline } = programs[program];
-        const entries = resources.map((resource, binding) => ({ binding, resource }));
-        return { pipeline, group: device.createBindGroup({ layout, entries }), grid };
-      });
+    async prepare(onCompiled) {
+      programs = await Promise.all(plans.programs.map((code) => compile(code).finally(onCompiled)));
     },
-    write: (buffer, bytes) => device.queue.writeBuffer(buffers[buffer], 0, padded(bytes, 4)),
-    setUniforms: (words) => device.queue.writeBuffer(uniformBuffer, 0, words),
-    launch() {
+    allocate: (size) => device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST }),
+    write: ({ memory }, bytes) => device.queue.writeBuffer(memory, 0, padded(bytes, 4)),
+    submit(words, calls) {
+      device.queue.writeBuffer(uniformBuffer, 0, words);
       const encoder = device.createCommandEncoder();
       const pass = encoder.beginComputePass();
-      for (const { pipeline, group, grid } of dispatches) {
-        pass.setPipeline(pipeline);
-        pass.setBindGroup(0, group);
-        pass.dispatchWorkgroups(grid[0], grid[1]);
+      for (const call of calls) {
+        pass.setPipeline(programs[call.launch.program].pipeline);
+        pass.setBindGroup(0, groupFor(call), [call.offset]);
+        pass.dispatchWorkgroups(call.launch.grid[0], call.launch.grid[1]);
       }
       pass.end();
       device.queue.submit([encoder.finish()]);
     },
-    async read(buffer, dtype, quads) {
-      const size = quads * 4 * ARRAYS[dtype].BYTES_PER_ELEMENT;
+    finished: () => device.queue.onSubmittedWorkDone().then(check, check),
+    async read({ memory }, dtype, quads) {
+      const Elements = dtype === "float16" ? Uint16Array : ARRAYS[dtype];
+      const size = quads * 4 * Elements.BYTES_PER_ELEMENT;
       const staging = device.createBuffer({ size, usage: MAP_READ | COPY_DST });
       const encoder = device.createCommandEncoder();
-      encoder.copyBufferToBuffer(buffers[buffer], 0, staging, 0, size);
+      encoder.copyBufferToBuffer(memory, 0, staging, 0, size);
       device.queue.submit([encoder.finish()]);
       await staging.mapAsync(GPUMapMode.READ).catch((cause) => {
         throw new Error(`webgpu: ${LOST}`, { cause });
       });
-      const data = new ARRAYS[dtype](staging.getMappedRange().slice(0));
+      const data = new Elements(staging.getMappedRange().slice(0));
       staging.destroy();
-      return data;
+      return dtype === "float16" ? Float32Array.from(data, fromHalf) : data;
     },
     check,
     dispose: () => device.destroy(),

@@ -16,12 +16,16 @@ from twinshade.importers.onnx import tensors
 from twinshade.importers.onnx.lowering import Lowering, Run, find_lowering
 from twinshade.importers.onnx.messages import package, proto
 from twinshade.importers.onnx.ops.control import Body
+from twinshade.importers.onnx.sizes import rule_for
+from twinshade.importers.parameters import replaceable
 from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
 from twinshade.importers.runner import Step, malformed
+from twinshade.importers.sized import keeping_sizes
 from twinshade.importers.values import Value
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import LimitError, ModelError
+from twinshade.shared.sizes import is_size
 
 MAX_NODES = 1_000_000  # with every function expanded where it is called
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
@@ -71,8 +75,9 @@ class Reader:
         outputs = [tensors.read_info(value) for value in graph.output]
         declared = (*graph.value_info, *graph.input, *graph.output)
         dtypes = {value.name: dtype for value in declared if (dtype := tensors.element_dtype(value.type))}
+        initializers = dict(weights)
         steps = self._steps(graph.node, scope, weights)
-        return Program("onnx", inputs, outputs, weights, steps, dtypes)
+        return Program("onnx", inputs, outputs, weights, steps, dtypes, replaceable=replaceable(initializers, steps))
 
     def _steps(self, nodes: Sequence[proto.NodeProto], scope: Scope, weights: dict[str, HostArray]) -> list[Step]:
         """The nodes' steps. Constants join the `weights` instead."""
@@ -88,8 +93,22 @@ class Reader:
                 if kind == "Constant":
                     weights[node.output[0]] = self._constant(node.output[0], given, scope)
                 else:
-                    steps.append(Step(name, kind, *self._implement(node, kind, given, scope)))
+                    step = Step(name, kind, *self._implement(node, kind, given, scope))
+                    steps += self._with_prelude(step, node, given, scope)
         return steps
+
+    def _with_prelude(
+        self, step: Step, node: proto.NodeProto, given: Mapping[str, proto.AttributeProto], scope: Scope
+    ) -> list[Step]:
+        lowering = find_lowering(step.kind, scope.opsets.get(_domain(node.domain), 1))
+        if not (lowering and lowering.prelude and any(step.outputs)) or is_registered("onnx", step.kind):
+            return [step]
+        attributes = {name: self._attribute(attribute, scope) for name, attribute in given.items()}
+        count, made = len(step.inputs), f"the prelude of {step.outputs[0]}"
+        return [
+            step._replace(outputs=[made], run=lowering.prelude.bind(attributes, count, ()), is_prelude=True),
+            step._replace(inputs=[made, *step.inputs], run=lowering.bind(attributes, count + 1, step.outputs)),
+        ]
 
     def _count(self, nodes: int) -> None:
         self._nodes += nodes
@@ -161,7 +180,11 @@ class Reader:
                 return lowering.bind(attributes | closed, count, outputs)(*values[:count])
 
             return inputs + captures, outputs, run
-        return inputs, outputs, lowering.bind(attributes, len(inputs), outputs)
+        return (
+            inputs,
+            outputs,
+            keeping_sizes(rule_for(kind, attributes), lowering.bind(attributes, len(inputs), outputs)),
+        )
 
     def _refused(self, lowering: Lowering, kind: str, inputs: Sequence[str], attributes: dict[str, Any]) -> list[str]:
         reasons = list(lowering.refused(attributes))
@@ -248,5 +271,5 @@ def _nearest(versions: Sequence[int], version: int) -> int:
 def _serialized_type(value: Value) -> bytes:
     if value is None:
         return b""
-    helper = package().helper
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape).SerializeToString()
+    helper, shape = package().helper, [None if is_size(n) else n for n in value.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape).SerializeToString()

@@ -1,8 +1,7 @@
 """ONNX's protobuf messages, without the rest of the onnx package.
 
-Importing the package takes about 2 s (onnx 1.24, nearly all of it in ml_dtypes 0.7), longer than loading and
-compiling most models. Its generated module of messages stands alone, so that is loaded by itself, and the
-package is imported only for a model that needs a schema's body or an unusual number type.
+Importing the package takes longer than loading and compiling most models. Its generated module of messages stands
+alone, so that is loaded by itself, and the package is imported only for a model that needs a schema's body.
 """
 
 import importlib.util

@@ -1,14 +1,18 @@
 """ONNX's element types, tensors and declarations as NumPy's."""
 
+from functools import partial
 from math import prod
 
 import numpy as np
 
+from twinshade.functions.packing import FORMATS, from_bytes
 from twinshade.importers.files import Files
 from twinshade.importers.limits import MAX_HOST_ELEMENTS, check_shape
-from twinshade.importers.onnx.messages import package, proto
+from twinshade.importers.onnx.messages import proto
+from twinshade.importers.onnx.narrow import WIDENED
 from twinshade.importers.program import TensorInfo
-from twinshade.shared.dtypes import FLOAT32, INT8, UINT8, DType, HostArray
+from twinshade.importers.values import stays_narrow
+from twinshade.shared.dtypes import UINT8, UINT16, DType, HostArray
 from twinshade.shared.errors import LimitError, ModelError, UnsupportedModelError
 
 _NAMES = {number: name for name, number in proto.TensorProto.DataType.items()}
@@ -20,13 +24,6 @@ _PLAIN = {
     **{"FLOAT16": "float16", "FLOAT": "float32", "DOUBLE": "float64"},
 }
 DTYPES = {number: np.dtype(_PLAIN[name]) for number, name in _NAMES.items() if name in _PLAIN}
-
-# Nothing computes in the remaining number types, but weights stored in them are widened as they are read.
-WIDENED = {
-    number: FLOAT32 if "FLOAT" in name else UINT8 if name.startswith("U") else INT8
-    for number, name in _NAMES.items()
-    if name not in _PLAIN and name.startswith(("FLOAT", "BFLOAT", "INT", "UINT"))
-}
 
 
 def type_name(number: int) -> str:
@@ -43,19 +40,26 @@ def read_tensor(tensor: proto.TensorProto, files: Files, raw: bytes | memoryview
         raw = _external_data(tensor, files)
     elif tensor.HasField("raw_data"):
         raw = tensor.raw_data
-    if tensor.data_type in WIDENED:
-        stored = (
-            tensor if raw is None else proto.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=bytes(raw))
-        )
-        if 8 * stored.ByteSize() < prod(shape):
-            raise ModelError(f"{what} of shape {shape} has too little data")
-        return package().numpy_helper.to_array(stored).astype(WIDENED[tensor.data_type])
+    if narrow := WIDENED.get(tensor.data_type):
+        if raw is None:  # each listed number is an element's bits, or a byte of those that pack into one
+            raw = _listed_data(tensor, UINT16 if narrow.bits == 16 else UINT8)
+            narrow = narrow._replace(bits=8) if narrow.bits == 6 else narrow
+        _check_length(tensor, raw, size := -(-prod(shape) * narrow.bits // 8))
+        host = narrow.widen(raw, prod(shape)).reshape(shape)
+        if narrow.name not in FORMATS:
+            return host
+        return stays_narrow(host, partial(from_bytes, np.frombuffer(raw, np.uint8, size), narrow.name, shape))
     dtype = DTYPES[tensor.data_type]
     raw = _listed_data(tensor, dtype) if raw is None else raw
-    size = prod(shape) * dtype.itemsize
-    if len(raw) < size or (len(raw) > size and tensor.data_location != proto.TensorProto.EXTERNAL):
-        raise ModelError(f"{what} of shape {shape} needs {size:,} bytes, but has {len(raw):,}")
+    _check_length(tensor, raw, prod(shape) * dtype.itemsize)
     return np.frombuffer(raw, dtype, prod(shape)).reshape(shape)
+
+
+def _check_length(tensor: proto.TensorProto, raw: bytes | memoryview, size: int) -> None:
+    if len(raw) < size or (len(raw) > size and tensor.data_location != proto.TensorProto.EXTERNAL):
+        raise ModelError(
+            f"the tensor {tensor.name!r} of shape {tuple(tensor.dims)} needs {size:,} bytes, but has {len(raw):,}"
+        )
 
 
 def _listed_data(tensor: proto.TensorProto, dtype: DType) -> bytes:

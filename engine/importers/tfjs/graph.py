@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from twinshade.importers import limits
+from twinshade.importers.parameters import replaceable
 from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
 from twinshade.importers.runner import Step, malformed
@@ -69,7 +70,10 @@ def read(topology: dict[str, Any], signature: dict[str, Any], weights: dict[str,
     steps, constants = graph.steps(outputs if graph.frames else [*outputs, *everything], given)
     defaults = {name: weights[nodes[name].inputs[0]] for name in given if nodes[name].inputs}
     aliases = named["inputs"] | named["outputs"]
-    return Program("tfjs graph", inputs, list(outputs.values()), constants | defaults, steps, aliases=aliases)
+    offered = replaceable(constants, steps)
+    return Program(
+        "tfjs graph", inputs, list(outputs.values()), constants | defaults, steps, aliases=aliases, replaceable=offered
+    )
 
 
 def _inputs(nodes: dict[str, Node], first: Iterable[str], weights: dict[str, HostArray]) -> list[TensorInfo]:

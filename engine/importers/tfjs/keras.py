@@ -13,13 +13,15 @@ import numpy as np
 import twinshade as ts
 from twinshade.core import trees
 from twinshade.importers import limits
+from twinshade.importers.parameters import Replaceable
 from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.registry import is_registered, refuse_unsupported, registered_op
 from twinshade.importers.runner import Step, malformed
 from twinshade.importers.tfjs import attention, layers, masks, norms, recurrent, spatial
-from twinshade.importers.tfjs.layer import MODELS, Layer, Run, is_model
+from twinshade.importers.tfjs.layer import MODELS, Layer, Run, current, given_weights, is_model
 from twinshade.importers.tfjs.nodes import MAX_OUTPUTS, value_name
 from twinshade.importers.values import Value, on_device
+from twinshade.runtime.scopes import scoped
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, UnsupportedModelError
 
@@ -51,12 +53,19 @@ def read(topology: dict[str, Any], weights: dict[str, HostArray]) -> Program:
     stored = {tuple(name.split("/")): weight for name, weight in weights.items()}
     is_keras3 = str(topology.get("keras_version", "")).startswith("3") or _has_keras3_inputs(entry)
     model = Layer(entry["class_name"], entry["config"], stored, is_keras3)
-    inputs, builder = _inputs(model), _Builder()
+    names = {id(weight): f"{name} (weight)" for name, weight in weights.items()}
+    inputs, builder = _inputs(model), _Builder(names)
     outputs = builder.model(model, [info.name for info in inputs], "", 0)
     refuse_unsupported(builder.missing)
     aliases = {step.name.rpartition("/")[2]: step.outputs[0] for step in reversed(builder.steps)}
-    constants = {f"{name} (weight)": weight for name, weight in weights.items()} | builder.constants
-    return Program("tfjs layers", inputs, list(map(TensorInfo, outputs)), constants, builder.steps, aliases=aliases)
+    constants = {names[id(weight)]: weight for weight in weights.values()} | builder.constants
+    offered = {
+        name: Replaceable(names[id(weight)], id(weight) not in builder.statistics)
+        for name, weight in weights.items()
+        if weight.dtype.kind == "f"
+    }
+    results = list(map(TensorInfo, outputs))
+    return Program("tfjs layers", inputs, results, constants, builder.steps, aliases=aliases, replaceable=offered)
 
 
 def _entries(config: Any) -> list[dict[str, Any]]:
@@ -119,7 +128,9 @@ def _call(node: Any) -> _Call:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.names = names  # of the stored weights, by their ids
+        self.statistics: set[int] = set()  # the ids of those that are measured rather than trained
         self.steps: list[Step] = []
         self.constants: dict[str, HostArray] = {}
         self.masks: dict[str, str] = {}  # by the value that each goes with
@@ -197,7 +208,9 @@ class _Builder:
             except UnsupportedModelError as error:
                 self.missing.append(str(error))
                 return outputs
-            self._add(name, layer.kind, inputs, keywords if getfullargspec(run).varkw else {}, outputs, run)
+            self.statistics.update(map(id, _statistics(layer)))
+            keywords_read = keywords if getfullargspec(run).varkw else {}
+            self._add(name, layer.kind, inputs, keywords_read, outputs, run, list(map(id, layer.stored.values())))
             if mask := masks.rule(layer, bool(keywords.get("mask"))):
                 self.masks[name] = f"{name} (mask)"
                 self._add(
@@ -222,7 +235,7 @@ class _Builder:
         if is_registered("tfjs", layer.kind):
             common = ("name", "trainable", "dtype", "batch_input_shape")
             run = registered_op("tfjs", layer.kind, {k: v for k, v in layer.config.items() if k not in common})
-            return lambda *arrays: run(*arrays, *layer.stored.values())
+            return lambda *arrays: run(*arrays, *map(current, layer.stored.values()))
         if layer.kind == "TimeDistributed":
             return self._time_distributed(layer.wrapping(layer["layer"]), depth + 1)
         if layer.kind not in _BUILDERS:
@@ -231,28 +244,50 @@ class _Builder:
 
     def _time_distributed(self, layer: Layer, depth: int) -> Run:
         limits.check_nesting(depth)
-        inner = _Builder()
+        inner = _Builder(self.names)
         outputs = inner.layer(layer, layer.kind, _Call(["steps"], {}), 1, depth)
         self.missing += inner.missing
+        self.statistics |= inner.statistics
+        stored = {self.names[id(weight)]: weight for weight in layer.stored.values()}
         program = Program("tfjs layers", [TensorInfo("steps")], [TensorInfo(outputs[0])], inner.constants, inner.steps)
 
         def run(x: ts.Array) -> ts.Array:
-            (y,) = program(ts.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])))
+            weights = [current(stored[name]) for name in program.captures]
+            (y,) = program(ts.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])), *weights)
             return ts.reshape(y, (*x.shape[:2], *y.shape[1:]))
 
         return run
 
     def _add(
-        self, name: str, kind: str, inputs: list[str], keywords: dict[str, list[str]], outputs: list[str], run: Run
+        self,
+        name: str,
+        kind: str,
+        inputs: list[str],
+        keywords: dict[str, list[str]],
+        outputs: list[str],
+        run: Run,
+        weights: Sequence[int] = (),
     ) -> None:
         names, structure = trees.flatten((inputs, keywords))
 
         def step(*values: Value) -> Sequence[Value]:
-            positional, named = trees.unflatten(structure, map(on_device, values))
-            result = run(*positional, **named)
+            positional, named = trees.unflatten(structure, map(on_device, values[: len(names)]))
+            with scoped(given_weights, dict(zip(weights, values[len(names) :], strict=True))):
+                result = run(*positional, **named)
             return result if isinstance(result, list | tuple) else [result]
 
-        self.steps.append(Step(name, kind, names, outputs, step))
+        self.steps.append(Step(name, kind, [*names, *map(self.names.__getitem__, weights)], outputs, step))
+
+
+def _statistics(layer: Layer) -> list[HostArray]:
+    """Keras 3 may number a layer's weights, and then a batch norm's statistics are its last two."""
+    if layer.kind == "Normalization":
+        return list(layer.stored.values())
+    if layer.kind != "BatchNormalization":
+        return []
+    count = len(layer.stored)
+    last = ("moving_mean", "moving_variance", str(count - 2), str(count - 1))
+    return [weight for path, weight in layer.stored.items() if path[-1] in last]
 
 
 def _sources(call: _Call) -> list[_Source]:

@@ -10,12 +10,13 @@ Each tool names weights in its own way, so they are found by the parts of their 
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import twinshade as ts
-from twinshade.importers.values import on_device
+from twinshade.importers.values import Value, on_device
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, UnsupportedModelError
 
@@ -24,6 +25,7 @@ Run = Callable[..., Any]
 
 MODELS = ("Functional", "Model", "Sequential")
 _CONTAINERS = ("cells", "layers", "_layer_checkpoint_dependencies")
+given_weights: ContextVar[Mapping[int, Value]] = ContextVar("weights")  # the running layer's, by the stored ones' ids
 _ACTIVATIONS: dict[str, Run] = {
     "celu": lambda x: ts.nn.celu(x),
     "elu": lambda x: ts.nn.elu(x),
@@ -55,6 +57,11 @@ _ACTIVATIONS: dict[str, Run] = {
 def snake_case(name: str) -> str:
     """As Keras does it: Conv2DTranspose is conv2d_transpose, and ReLU is re_lu."""
     return re.sub(r"([a-z])([A-Z])", r"\1_\2", re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", name)).lower()
+
+
+def current(weight: HostArray) -> ts.Array:
+    """A stored weight, or what the run under way has in its place."""
+    return on_device(given_weights.get().get(id(weight), weight))
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class Layer:
             if key is None:
                 raise ModelError(f"its weight {name!r} is not in the weights manifest")
             chosen[name] = found[key]
-        return lambda: [on_device(chosen[name]) if name in chosen else None for name in wanted]
+        return lambda: [current(chosen[name]) if name in chosen else None for name in wanted]
 
     def wrapping(self, entry: Mapping[str, Any], folder: str = "") -> "Layer":
         """A layer inside this one. Its weights are those under a part of the path that matches `folder`."""

@@ -5,6 +5,7 @@ all small and known runs on the cpu backend as it is traced, and its results are
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,37 @@ import twinshade as ts
 from twinshade.core import context
 from twinshade.importers import limits
 from twinshade.importers.draws import next_key
+from twinshade.importers.lengths import found
+from twinshade.importers.sized import keeping_sizes, tensor_of
 from twinshade.importers.tfjs import network
 from twinshade.importers.tfjs.nodes import Node
-from twinshade.importers.values import Value, is_known, known, on_device
+from twinshade.importers.tfjs.sizes import rule_for
+from twinshade.importers.values import Value, is_known, known, on_device, size_of, sizes_of
+from twinshade.runtime import profiling
+from twinshade.runtime.scopes import scoped
 from twinshade.shared.errors import ModelError
+from twinshade.shared.sizes import varies
 from twinshade.tfjs.manipulation import strided_slice
 
 Op = Callable[..., Any]
 
 _SMALL = 256  # elements
+_SIZES = ("=begin", "=size", "=reps")
 _SLICE_MASKS = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
 _RANDOM = ("Multinomial", "RandomStandardNormal", "RandomUniform", "RandomUniformInt", "TruncatedNormal")
 
 
-def run(node: Node, values: Sequence[Value]) -> list[Value]:
+def run(node: Node, values: Sequence[Value]) -> Sequence[Value]:
+    return keeping_sizes(rule_for(node), partial(_run, node))(*values)
+
+
+def _run(node: Node, *values: Value) -> list[Value]:
     def results() -> list[Value]:
         result = OPS[node.op](node, *values)
         return result if type(result) is list else [result]
 
     if node.op not in _RANDOM and all(is_known(x) and x.size <= _SMALL for x in values):
-        with ts.use_backend("cpu"), context.changed(tapes=(), profiles=()):
+        with ts.use_backend("cpu"), context.changed(tapes=()), scoped(profiling.active, ()):
             folded = results()
             if all(x is None or x.size <= _SMALL for x in folded):
                 return [x if x is None else np.asarray(x) for x in folded]
@@ -41,6 +53,15 @@ def run(node: Node, values: Sequence[Value]) -> list[Value]:
 
 def _plain(value: Value) -> Any:
     return known(value).tolist()
+
+
+def _sizes(value: Value) -> Any:
+    """Likewise, where run-time lengths will do."""
+    return list(sizes_of(value)) if value.ndim == 1 else _plain(value)
+
+
+def _shape(x: Value) -> Value:
+    return tensor_of(x.shape, [x.ndim], np.int32)
 
 
 def _kernel(name: str, signature: str, **attributes: tuple[str, Any]) -> Op:
@@ -53,7 +74,7 @@ def _kernel(name: str, signature: str, **attributes: tuple[str, Any]) -> Op:
         inputs, options = {}, {key: node.get(*source) for key, source in attributes.items()}
         for role, value in zip(signature.split(), values, strict=True):
             if role.startswith("="):
-                options[role[1:]] = _plain(value)
+                options[role[1:]] = (_sizes if role in _SIZES else _plain)(value)
             else:
                 inputs[role] = on_device(value)
         return ts.tfjs.run_kernel(name, inputs, options)
@@ -66,7 +87,7 @@ def _function(name: str) -> Op:
 
 
 def _shape_given(value: Value) -> tuple[int, ...]:
-    return limits.check_shape("the result", known(value).reshape(-1).tolist())
+    return limits.check_shape("the result", sizes_of(value))
 
 
 def _divide(node: Node, a: Value, b: Value) -> Value:
@@ -90,9 +111,11 @@ def _cast(node: Node, x: Value) -> Value:
 
 
 def _range(node: Node, start: Value, stop: Value, step: Value) -> Value:
-    first, last, stride = (known(x).item() for x in (start, stop, step))
-    limits.check_shape("the range", [max(0, int((last - first) / stride))])
-    return ts.arange(first, last, stride, dtype=node.dtype("Tidx", "DT_INT32" if type(first) is int else "DT_FLOAT"))
+    first, last, stride = size_of(start), size_of(stop), known(step).item()
+    limits.check_shape(
+        "the range", [max(0, (last - first) // stride if type(stride) is int else int((last - first) / stride))]
+    )
+    return ts.arange(first, last, stride, dtype=node.dtype("Tidx", "DT_INT32" if type(stride) is int else "DT_FLOAT"))
 
 
 def _one_hot(node: Node, indices: Value, depth: Value, on: Value = None, off: Value = None) -> Value:
@@ -102,8 +125,9 @@ def _one_hot(node: Node, indices: Value, depth: Value, on: Value = None, off: Va
 
 def _strided_slice(node: Node, x: Value, begin: Value, end: Value, strides: Value) -> Value:
     masks = {f"{name}_mask": node.get(f"{name}_mask", 0) for name in _SLICE_MASKS}
-    sliced = x if is_known(x) and x.size <= _SMALL else on_device(x)
-    return strided_slice(sliced, begin=_plain(begin), end=_plain(end), strides=_plain(strides), **masks)
+    begin, end = _sizes(begin), _sizes(end)
+    sliced = x if is_known(x) and x.size <= _SMALL and not varies([*begin, *end]) else on_device(x)
+    return strided_slice(sliced, begin=begin, end=end, strides=_plain(strides), **masks)
 
 
 def _join(values: Sequence[Value], axis: Value) -> Value:
@@ -156,6 +180,12 @@ def _difference(node: Node, x: Value, y: Value) -> list[Value]:
     return [ts.take(x, places), places]
 
 
+def _places(node: Node, x: Value) -> Value:
+    places = ts.stack(ts.nonzero(on_device(x)), axis=1)
+    found(places.shape[0])
+    return places
+
+
 def _unique_along(node: Node, x: Value, axis: Value) -> Value:
     (number,) = known(axis).reshape(-1).tolist() or [0]
     return ts.tfjs.run_kernel("Unique", {"x": on_device(x)}, {"axis": number})
@@ -184,6 +214,8 @@ def _suppress(node: Node, boxes: Value, scores: Value, *settings: Value) -> list
     count = chosen[0].shape[0]
     if node.get("pad_to_max_output_size"):
         chosen = [ts.pad(x, [(0, int(options["maxOutputSize"]) - count)]) for x in chosen]
+    else:
+        found(count)
     return [*chosen, np.int32(count)]
 
 
@@ -274,10 +306,10 @@ OPS: dict[str, Op] = {
     "EnsureShape": _ensure_shape,
     "IdentityN": lambda node, *values: list(values),
     "Rank": lambda node, x: np.int32(x.ndim),
-    "Shape": lambda node, x: np.array(x.shape, np.int32),
-    "ShapeN": lambda node, *values: [np.array(x.shape, np.int32) for x in values],
-    "Size": lambda node, x: np.int32(x.size),
-    "StopGradient": lambda node, x: x if is_known(x) else ts.stop_gradient(x),
+    "Shape": lambda node, x: _shape(x),
+    "ShapeN": lambda node, *values: list(map(_shape, values)),
+    "Size": lambda node, x: tensor_of([x.size], (), np.int32),
+    "StopGradient": lambda node, x: ts.stop_gradient(x) if type(x) is ts.Array else x,
     # Creation
     "Fill": lambda node, shape, value: ts.broadcast_to(on_device(value), _shape_given(shape)),
     "LinSpace": _kernel("LinSpace", "=start =stop =num"),
@@ -306,7 +338,7 @@ OPS: dict[str, Op] = {
     "UniqueV2": _unique_along,
     "UnsortedSegmentSum": _kernel("UnsortedSegmentSum", "x segmentIds =numSegments"),
     "UpperBound": _bound("right"),
-    "Where": lambda node, x: ts.stack(ts.nonzero(on_device(x)), axis=1),
+    "Where": _places,
     # Moving elements
     "BatchToSpaceND": _kernel("BatchToSpaceND", "x =blockShape =crops"),
     "BroadcastArgs": lambda node, a, b: np.array(np.broadcast_shapes(_plain(a), _plain(b)), np.int32),
@@ -323,7 +355,7 @@ OPS: dict[str, Op] = {
     "Pack": lambda node, *values: ts.stack(list(map(on_device, values)), axis=node.get("axis", 0)),
     "Pad": _pad,
     "PadV2": _pad,
-    "Reshape": lambda node, x, shape: ts.reshape(on_device(x), tuple(known(shape).reshape(-1).tolist())),
+    "Reshape": lambda node, x, shape: ts.reshape(on_device(x), tuple(sizes_of(shape))),
     "Reverse": lambda node, x, flags: ts.flip(on_device(x), axis=tuple(np.flatnonzero(known(flags)).tolist())),
     "ReverseV2": _kernel("Reverse", "x =dims"),
     "ScatterNd": _kernel("ScatterNd", "indices updates =shape"),

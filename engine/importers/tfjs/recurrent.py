@@ -1,12 +1,18 @@
-"""Keras's recurrent layers: a cell, run along the second axis. The inputs of all steps are projected at once."""
+"""Keras's recurrent layers: a cell, run along the second axis.
 
-from collections.abc import Callable
+The inputs of all steps are projected at once. Two directions that differ only in their weights share one loop.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import twinshade as ts
 from twinshade import Array
 from twinshade.importers import limits
+from twinshade.importers.limits import RECURRENT_STEPS
 from twinshade.importers.tfjs.layer import Builder, Layer, Run
 from twinshade.importers.tfjs.operands import add_bias
 from twinshade.shared.errors import UnsupportedModelError
@@ -18,7 +24,8 @@ class _Cell(NamedTuple):
     states: int  # how many; the first is the output
     gates: int
     project: Callable[[Array], Array]
-    advance: Callable[[Array, States], States]  # from one step's projected input
+    weights: Callable[[], list[Array]]  # those that the states meet
+    advance: Callable[..., States]  # from one step's projected input, the states and the weights
 
 
 def _gates(x: Array, count: int) -> list[Array]:
@@ -43,19 +50,23 @@ def _cell(layer: Layer) -> _Cell:
         y = ts.nn.conv(ts.reshape(x, (-1, *x.shape[2:])), kernel, bias, padding=layer.get("padding", "valid"), **window)
         return ts.reshape(y, (*x.shape[:2], *y.shape[1:]))
 
-    def simple(x: Array, states: States) -> States:
-        return [activate(x + states[0] @ weights()[1])]
+    def own() -> list[Array]:
+        _, recurrent, bias = weights()
+        return [recurrent, bias[1]] if kind == "GRU" and resets_after and bias is not None else [recurrent]
 
-    def lstm(x: Array, states: States) -> States:
-        (h, c), recurrent = states, weights()[1]
+    def simple(x: Array, states: States, recurrent: Array) -> States:
+        return [activate(x + states[0] @ recurrent)]
+
+    def lstm(x: Array, states: States, recurrent: Array) -> States:
+        h, c = states
         i, f, g, o = _gates(x + (ts.nn.conv(h, recurrent, padding="same") if is_spatial else h @ recurrent), 4)
         c = gate(f) * c + gate(i) * activate(g)
         return [gate(o) * activate(c), c]
 
-    def gru(x: Array, states: States) -> States:
-        (h,), (_, recurrent, bias), (xz, xr, xh) = states, weights(), _gates(x, 3)
+    def gru(x: Array, states: States, recurrent: Array, bias: Array | None = None) -> States:
+        (h,), (xz, xr, xh) = states, _gates(x, 3)
         if resets_after:
-            hz, hr, hh = _gates(add_bias(h @ recurrent, None if bias is None else bias[1]), 3)
+            hz, hr, hh = _gates(add_bias(h @ recurrent, bias), 3)
             candidate = gate(xr + hr) * hh
         else:
             hz, hr = _gates(h @ recurrent[:, : 2 * h.shape[-1]], 2)
@@ -64,8 +75,8 @@ def _cell(layer: Layer) -> _Cell:
         return [z * h + (1 - z) * activate(xh + candidate)]
 
     if "LSTM" in kind:
-        return _Cell(2, 4, project, lstm)
-    return _Cell(1, 3, project, gru) if kind == "GRU" else _Cell(1, 1, project, simple)
+        return _Cell(2, 4, project, own, lstm)
+    return _Cell(1, 3, project, own, gru) if kind == "GRU" else _Cell(1, 1, project, own, simple)
 
 
 def _cell_layers(layer: Layer) -> list[Layer]:
@@ -85,46 +96,79 @@ def _cell_layers(layer: Layer) -> list[Layer]:
     ]
 
 
-def _scan(cell: _Cell, x: Array, states: States, mask: Array | None, backwards: bool) -> tuple[Array, States]:
-    """Every step's output, in the order of the input, and the last states."""
-    projected, outputs, length = cell.project(x), [], x.shape[1]
-    shape = (x.shape[0], *projected.shape[2:-1], projected.shape[-1] // cell.gates)
-    states = states or [ts.zeros(shape)] * cell.states
-    for trip in limits.trips(length):
-        time = ts.asarray(length - 1 - trip if backwards else trip)  # a uniform, so that all steps share programs
-        new = cell.advance(ts.take(projected, time, axis=1), states)
-        if mask is not None:
-            present = _per_sample(ts.take(mask, time, axis=1), new[0])
-            new = [ts.where(present, after, before) for after, before in zip(new, states, strict=True)]
-        states = new
-        outputs.append(states[0])
-    return ts.stack(outputs[::-1] if backwards else outputs, axis=1), states
+def _scan(
+    cell: _Cell, weights: Sequence[Array], inputs: Array, states: States, mask: Array | None
+) -> tuple[States, Array]:
+    """The last states and every step's output, from projected inputs. Here time is the first axis."""
+    limits.check_trips(inputs.shape[0])
+
+    def step(states: States, row: tuple[Array, Array | None]) -> tuple[States, Array]:
+        new, present = cell.advance(row[0], states, *weights), row[1]
+        if present is not None:
+            new = [ts.where(_per_sample(present, pair[0]), *pair) for pair in zip(new, states, strict=True)]
+        return new, new[0]
+
+    zeros = ts.zeros((*inputs.shape[1:-1], inputs.shape[-1] // cell.gates))
+    return ts.scan(step, states or [zeros] * cell.states, (inputs, mask), unroll=RECURRENT_STEPS)
+
+
+def _side_by_side(function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> list[Any]:
+    """The results of several calls whose arguments have the same shapes, computed as one batch."""
+    if len(calls) == 1:
+        return [function(*calls[0])]
+    results = ts.vmap(function)(*ts.tree_map(lambda *xs: None if xs[0] is None else ts.stack(xs), *calls))
+    return [ts.tree_map(itemgetter(n), results) for n in range(len(calls))]
 
 
 def _per_sample(mask: Array, like: Array) -> Array:
     return ts.reshape(mask, mask.shape + (1,) * (like.ndim - mask.ndim))
 
 
-def _recurrent(layer: Layer) -> Run:
+def _directions(layers: Sequence[Layer]) -> Callable[[Array, Sequence[States], Array | None], list[list[Array]]]:
+    """Runs layers that differ only in their weights and directions, each from its own first states."""
+    layer = layers[0]
     if layer.get("time_major"):
         raise UnsupportedModelError(f"{layer.kind} with time_major")
-    cells, backwards = list(map(_cell, _cell_layers(layer))), layer.get("go_backwards", False)
+    levels = list(zip(*(map(_cell, _cell_layers(own)) for own in layers), strict=True))
+    backwards = [own.get("go_backwards", False) for own in layers]
 
-    def run(x: Array, *given: Array, **keywords: list[Array]) -> list[Array]:
-        first, mask = keywords.get("initial_state", list(given)), keywords.get("mask", [None])[0]
-        if layer.channels_first:
-            x, first = ts.moveaxis(x, 2, -1), [ts.moveaxis(state, 1, -1) for state in first]
-        last: States = []
-        for cell in cells:
-            x, states = _scan(cell, x, first[len(last) : len(last) + cell.states], mask, backwards)
-            last += states
+    def finish(x: Array, last: States, mask: Array | None) -> list[Array]:
         if mask is not None and layer.get("zero_output_for_mask") and layer.is_keras3:
             x = ts.where(_per_sample(mask, x), x, 0)
         if layer.channels_first:
             x, last = ts.moveaxis(x, -1, 2), [ts.moveaxis(state, -1, 1) for state in last]
-        if layer.get("return_sequences"):
-            return [ts.flip(x, axis=1) if backwards else x, *last]
-        return [last[-cells[-1].states], *last]
+        return [x if layer.get("return_sequences") else last[-levels[-1][0].states], *last]
+
+    def run(x: Array, firsts: Sequence[States], mask: Array | None) -> list[list[Array]]:
+        if layer.channels_first:
+            x, firsts = ts.moveaxis(x, 2, -1), [[ts.moveaxis(state, 1, -1) for state in own] for own in firsts]
+        xs = [ts.flip(x, axis=1) if back else x for back in backwards]
+        masks = [ts.flip(mask, axis=1) if back and mask is not None else mask for back in backwards]
+        lasts: list[States] = [[] for _ in layers]
+        for cells in levels:
+            own = slice(len(lasts[0]), len(lasts[0]) + cells[0].states)
+            calls = [
+                (
+                    cell.weights(),
+                    ts.moveaxis(cell.project(x), 1, 0),
+                    first[own],
+                    mask if mask is None else ts.moveaxis(mask, 1, 0),
+                )
+                for cell, x, first, mask in zip(cells, xs, firsts, masks, strict=True)
+            ]
+            results = _side_by_side(partial(_scan, cells[0]), calls)
+            lasts = [last + states for last, (states, _) in zip(lasts, results, strict=True)]
+            xs = [ts.moveaxis(y, 0, 1) for _, y in results]
+        return list(map(finish, xs, lasts, masks))
+
+    return run
+
+
+def _recurrent(layer: Layer) -> Run:
+    alone = _directions([layer])
+
+    def run(x: Array, *given: Array, **keywords: list[Array]) -> list[Array]:
+        return alone(x, [keywords.get("initial_state", list(given))], keywords.get("mask", [None])[0])[0]
 
     return run
 
@@ -139,22 +183,27 @@ _MERGES: dict[str | None, Callable[[Array, Array], list[Array]]] = {
 
 
 def _bidirectional(layer: Layer) -> Run:
-    def direction(entry: dict[str, Any], folder: str, **changes: bool) -> Run:
+    def direction(entry: dict[str, Any], folder: str, **changes: bool) -> Layer:
         zeroed = entry["config"].get("return_sequences", False)
         config = entry["config"] | {"zero_output_for_mask": zeroed} | changes
-        return _recurrent(layer.wrapping(entry | {"config": config}, folder))
+        return layer.wrapping(entry | {"config": config}, folder)
 
     inner = layer["layer"]["config"]
     forward = direction(layer["layer"], "forward")
     backward = direction(
         layer.get("backward_layer", layer["layer"]), "backward", go_backwards=not inner.get("go_backwards")
     )
+    own = {"name": None, "go_backwards": None}
+    is_alike = forward.kind == backward.kind and {**forward.config, **own} == {**backward.config, **own}
+    loops = [_directions([forward, backward])] if is_alike else [_directions([forward]), _directions([backward])]
     merge = _MERGES[layer.config.get("merge_mode", "concat")]
 
     def run(x: Array, *given: Array, **keywords: list[Array]) -> list[Array]:
-        first = keywords.pop("initial_state", list(given))
-        a, *a_states = forward(x, *first[: len(first) // 2], **keywords)
-        b, *b_states = backward(x, *first[len(first) // 2 :], **keywords)
+        first, mask = keywords.get("initial_state", list(given)), keywords.get("mask", [None])[0]
+        halves = [first[: len(first) // 2], first[len(first) // 2 :]]
+        shares = [halves] if is_alike else [halves[:1], halves[1:]]
+        results = (result for loop, share in zip(loops, shares, strict=True) for result in loop(x, share, mask))
+        (a, *a_states), (b, *b_states) = results
         return [*merge(a, ts.flip(b, axis=1) if inner.get("return_sequences") else b), *a_states, *b_states]
 
     return run

@@ -1,14 +1,18 @@
 """The weights manifest. The shards of a group are one run of bytes, in which its weights lie end to end."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
+import twinshade as ts
 from twinshade.importers.files import Files
 from twinshade.importers.limits import check_shape
+from twinshade.importers.values import stays_narrow
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ModelError, UnsupportedModelError
+from twinshade.shared.shapes import Shape
 
 _STORED = {"float32": "<f4", "int32": "<i4", "bool": "u1", "complex64": "<c8"}
 _QUANTISED = {"uint8": "u1", "uint16": "<u2", "float16": "<f2"}
@@ -27,7 +31,7 @@ def read_weights(manifest: list[dict[str, Any]], files: Files) -> dict[str, Host
                 for _ in range(prod(shape)):
                     shards.take(int.from_bytes(shards.take(4, entry["name"]), "little"), entry["name"])
             else:
-                weights[entry["name"]] = _decode(entry, prod(shape), shards).reshape(shape)
+                weights[entry["name"]] = _decode(entry, shape, shards)
     return weights
 
 
@@ -55,16 +59,25 @@ class _Shards:
         return pieces[0] if len(pieces) == 1 else b"".join(pieces)
 
 
-def _decode(entry: dict[str, Any], size: int, shards: _Shards) -> HostArray:
+def _decode(entry: dict[str, Any], shape: Shape, shards: _Shards) -> HostArray:
     dtype, quantization = entry["dtype"], entry.get("quantization")
     kind, table = (quantization["dtype"], _QUANTISED) if quantization else (dtype, _STORED)
     if dtype not in _STORED or kind not in table:
         raise UnsupportedModelError(f"weight {entry['name']!r} is {dtype} stored as {kind}, which TF.js does not have")
     stored = np.dtype(table[kind])
-    values = np.frombuffer(shards.take(size * stored.itemsize, entry["name"]), stored)
+    codes = values = np.frombuffer(shards.take(prod(shape) * stored.itemsize, entry["name"]), stored).reshape(shape)
+    line = [float(quantization[key]) for key in ("scale", "min")] if quantization and stored.kind == "u" else []
     with np.errstate(all="ignore"):
-        if quantization and stored.kind == "u":
-            values = values * float(quantization["scale"]) + float(quantization["min"])
+        if line:
+            values = values * line[0] + line[1]
             if dtype == "int32":
                 values = np.floor(values + 0.5)
-        return np.require(values, dtype, "A")
+        host = np.require(values, dtype, "A")
+    if not quantization or dtype != "float32":
+        return host
+
+    def finish(x: ts.Array) -> ts.Array:
+        x = ts.astype(x, np.float32)
+        return x * line[0] + line[1] if line else x
+
+    return stays_narrow(host, partial(ts.asarray, codes), finish)

@@ -27,7 +27,8 @@ class Case:
     """`fn(*args)` should equal `reference(*args)`, with 64 bits read as 32.
 
     The gradient with respect to each argument in `differentiable` is checked by finite differences of
-    the reference in float64, so those arguments should be small, and away from any kink.
+    the reference in float64, so those arguments should be small, and away from any kink. An `elementwise`
+    case is judged element by element, so that a large result hides no error in a small one.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Case:
     reference: Callable[..., Any]
     args: tuple[HostArray, ...] = ()
     differentiable: tuple[int, ...] = ()
+    elementwise: bool = False
 
     def expected(self) -> list[HostArray]:
         with np.errstate(all="ignore"):
@@ -42,10 +44,11 @@ class Case:
 
     def run(self, backends: Sequence[str] | None = None) -> tuple[ParityReport, dict[str, list[Difference]]]:
         """The parity report, and each backend's differences from the reference."""
-        report, expected = parity(self.fn, *self.args, backends=backends), self.expected()
+        report, expected = parity(self.fn, *self.args, backends=backends, elementwise=self.elementwise), self.expected()
         ran = {name: result.outputs for name, result in report.results.items() if not result.error}
         return report, {
-            name: [compare(*pair) for pair in zip(outputs, expected, strict=True)] for name, outputs in ran.items()
+            name: [compare(*pair, elementwise=self.elementwise) for pair in zip(outputs, expected, strict=True)]
+            for name, outputs in ran.items()
         }
 
 

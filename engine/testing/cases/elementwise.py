@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from ._stacked import each
 
 
 def cases(rng: Generator) -> Iterator[Case]:
-    yield from _floats(rng)
-    yield from _others(rng)
-    yield from _complexes(rng)
+    for group in (_floats, _others, _complexes, _sizes):
+        yield from (replace(case, elementwise=True) for case in group(rng))
+    x, y = data(rng, (3, 1, 5), np.float16), data(rng, (2, 5), np.float16)
+    yield like_numpy("float16", lambda xp, x, y: xp.tanh(x * y + 0.1) / 3, x, y)  # a chain, whose sum may cancel
 
 
 def _floats(rng: Generator) -> Iterator[Case]:
@@ -46,7 +48,19 @@ def _floats(rng: Generator) -> Iterator[Case]:
     yield like_numpy(
         "round to decimals", lambda xp, x: xp.stack([xp.round(x, 2), xp.round(x * 100, -1)]), x, differentiable=False
     )
-    yield like_numpy("float16", lambda xp, x, y: xp.tanh(x * y + 0.1) / 3, x.astype(np.float16), y.astype(np.float16))
+
+
+def _sizes(rng: Generator) -> Iterator[Case]:
+    """Results that are many orders of magnitude apart."""
+    x = (rng.uniform(1, 8, 10) * [1e-30, -1e-12, 1e-7, -1e-4, 1e-2, -0.1, 1, -10, 1e6, -1e30]).astype(np.float32)
+    note = "of every size"
+    yield each("exp exp2 expm1 sinh cosh tanh asinh cbrt reciprocal", x, note=note)
+    yield each("sin cos tan asin acos atan atanh", x, note=note)
+    yield each("log log1p log2 log10 acosh sqrt", abs(x), note=note)
+    yield each("multiply divide hypot atan2 logaddexp", x[:, None], x, note=note)
+    yield each("expm1 log1p sin tanh sqrt square", x[2:8].astype(np.float16), note="of float16")
+    away = np.array([1e-20, -1e-4, 0.49, 0.51, -0.99999, 3.00001, 1000.25, -3000000.5], np.float32)
+    yield Case("sinc of every size", ts.sinc, lambda x: np.sinc(x.astype(np.float64)), (away,))
 
 
 def _others(rng: Generator) -> Iterator[Case]:

@@ -24,14 +24,14 @@ _ACTIVATIONS: list[tuple[Callable[..., Any], Callable[..., Any]]] = [
     (ts.nn.leaky_relu, lambda x: np.maximum(x, 0.01 * x)),
     (ts.nn.elu, lambda x: np.where(x > 0, x, np.expm1(x))),
     (partial(ts.nn.celu, alpha=2.0), lambda x: np.where(x > 0, x, 2 * np.expm1(x / 2))),
-    (ts.nn.selu, lambda x: np.where(x > 0, 1.050701 * x, 1.758099 * np.expm1(x))),
+    (ts.nn.selu, lambda x: np.where(x > 0, 1.0507009873554805 * x, 1.7580993408473766 * np.expm1(x))),
     (ts.nn.sigmoid, _sigmoid),
     (ts.nn.log_sigmoid, lambda x: -np.logaddexp(0, -x)),
     (ts.nn.hard_sigmoid, lambda x: np.clip(x + 3, 0, 6) / 6),
     (ts.nn.silu, lambda x: x * _sigmoid(x)),
     (ts.nn.hard_swish, lambda x: x * np.clip(x + 3, 0, 6) / 6),
     (ts.nn.gelu, lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2),
-    (partial(ts.nn.gelu, approximate=True), lambda x: x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x**3))) / 2),
+    (partial(ts.nn.gelu, approximate=True), lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))),
     (ts.nn.softplus, lambda x: np.logaddexp(0, x)),
     (ts.nn.mish, lambda x: x * np.tanh(np.logaddexp(0, x))),
     (ts.nn.softsign, lambda x: x / (1 + abs(x))),
@@ -49,12 +49,14 @@ def _standardized(x: HostArray, axes: Any) -> HostArray:
 
 def cases(rng: Generator) -> Iterator[Case]:
     ours, references = zip(*_ACTIVATIONS, strict=True)
-    edges = np.array([-200, -95, -1e-6, 0, 95, 200, np.nan], np.float32)
+    edges = np.array([-200, -95, -80, -12, -6, -4, -1e-6, 0, 1e-20, 95, 200, np.nan], np.float32)
     for name, x, varied in (("activations", 3 * data(rng, (7,)), (0,)), ("activations at the edges", edges, ())):
-        yield Case(name, lambda x: [f(x) for f in ours], lambda x: [f(x) for f in references], (x,), varied)
+        yield Case(
+            name, lambda x: [f(x) for f in ours], lambda x: [f(x) for f in references], (x,), varied, elementwise=True
+        )
     x, slopes = data(rng, (3, 6)), data(rng, (6,))
-    yield Case("prelu", ts.nn.prelu, lambda x, a: np.where(x > 0, x, a * x), (x, slopes), (0, 1))
-    yield Case("glu", ts.nn.glu, lambda x: x[:, :3] * _sigmoid(x[:, 3:]), (x,), (0,))
+    yield Case("prelu", ts.nn.prelu, lambda x, a: np.where(x > 0, x, a * x), (x, slopes), (0, 1), elementwise=True)
+    yield Case("glu", ts.nn.glu, lambda x: x[:, :3] * _sigmoid(x[:, 3:]), (x,), (0,), elementwise=True)
     yield from _norms(rng)
     yield from _attention(rng)
     yield from _moves(rng)

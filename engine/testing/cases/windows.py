@@ -102,7 +102,7 @@ def _pools(rng: Generator) -> Iterator[Case]:
     yield Case(
         "sum_pool",
         partial(ts.nn.sum_pool, size=(2, 1, 3)),
-        lambda x: patches(x, (2, 1, 3), (2, 1, 3), [(0, 0)] * 3).sum(-2, np.int32),
+        lambda x: patches(x, (2, 1, 3), (2, 1, 3), [(0, 0)] * 3).sum(-2, x.dtype),
         (data(rng, (1, 4, 2, 7, 2), np.int32),),
     )
     yield Case(

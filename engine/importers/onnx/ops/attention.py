@@ -3,13 +3,14 @@
 Between projections, tensors are (batch, heads, positions, features).
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import twinshade as ts
 from twinshade.core.arrays import Array
-from twinshade.importers.onnx.lowering import Ints, Number, lowers
+from twinshade.importers.onnx.lowering import Count, Ints, lowers
 from twinshade.importers.onnx.ops.indexing import tensor_scatter
 from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.movement import split
@@ -30,10 +31,15 @@ def _visible(mask: Array, batch: int, keys: int) -> Array:
     """A mask is 1 for each key that may be seen, or gives each row's end, and perhaps then each row's start."""
     if mask.ndim > 1:
         return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
-    if len(mask) not in (batch, 2 * batch):
+    if mask.shape[0] not in (batch, 2 * batch):
         raise UnsupportedModelError("a mask of cumulative sequence lengths is not supported")
     bounds, key = mask.reshape((-1, batch, 1, 1, 1)), ts.arange(keys)
     return key < bounds[0] if len(bounds) == 1 else (key < bounds[0]) & (key >= bounds[1])
+
+
+def _only(visible: Array, score_bias: Array | None) -> Array:
+    """The mask that biases the visible keys and hides the rest."""
+    return visible if score_bias is None else ts.where(visible, score_bias, -np.inf)
 
 
 @lowers("com.microsoft.MultiHeadAttention")
@@ -66,10 +72,10 @@ def multi_head_attention(
         k, v = ts.concat([past_key, k], axis=2), ts.concat([past_value, v], axis=2)
     queries, keys = q.shape[2], k.shape[2]
     if mask is not None:
-        score_bias = plus(ts.where(_visible(mask, len(q), keys), 0.0, mask_filter_value), score_bias)
+        score_bias = plus(ts.where(_visible(mask, q.shape[0], keys), 0.0, mask_filter_value), score_bias)
     if unidirectional:
         earlier = ts.arange(keys) <= ts.arange(keys - queries, keys)[:, None]
-        score_bias = plus(ts.where(earlier, 0.0, -np.inf), score_bias)
+        score_bias = _only(earlier, score_bias)
     return ts.astype(_merge_heads(ts.nn.attention(q, k, v, score_bias, scale=scale or None)), q.dtype), k, v
 
 
@@ -151,7 +157,6 @@ def rotary_embedding(
 
 @lowers(
     "com.microsoft.GroupQueryAttention",
-    smooth_softmax=(-1, 0),
     causal=(1,),
     qk_output=(0,),
     sliding_window_cache=(0,),
@@ -165,14 +170,16 @@ def group_query_attention(
     past_key: Array | None,
     past_value: Array | None,
     last_positions: Array,
-    total: Number,
+    total: Count,
     cos: Array | None = None,
     sin: Array | None = None,
     positions: Array | None = None,
     score_bias: Array | None = None,
+    sinks: Array | None = None,
     *,
     num_heads: int,
     kv_num_heads: int,
+    smooth_softmax: int = 0,
     scale: float = 0.0,
     softcap: float = 0.0,
     local_window_size: int = -1,
@@ -182,6 +189,7 @@ def group_query_attention(
 ) -> tuple[Array, Array, Array]:
     """The cache either grows at each run, or has room to spare. Each row is written from its own length on.
 
+    A layer that shares another's cache gives an empty key, and writes nothing. A smooth softmax has sinks of 0.
     The epsilon concerns norms whose weights are further inputs, which are refused.
     """
     if key is None or value is None:
@@ -193,12 +201,19 @@ def group_query_attention(
     starts = ts.zeros_like(last_positions) if new == total else last_positions + 1 - new
     own = starts[:, None] + ts.arange(new)
     if do_rotary and cos is not None and sin is not None:
-        q, k = (_rotate(x, own if positions is None else positions, cos, sin, rotary_interleaved) for x in (q, k))
+        turned = partial(_rotate, positions=own if positions is None else positions, cos_table=cos, sin_table=sin)
+        q, k = (turned(x, interleaved=rotary_interleaved) if x.shape[2] else x for x in (q, k))
     if past_key is not None and past_value is not None:
         room = [(0, 0), (0, 0), (0, max(total - past_key.shape[2], 0)), (0, 0)]
-        k, v = (tensor_scatter(ts.pad(past, room), x, starts) for past, x in ((past_key, k), (past_value, v)))
-    age = own[:, None, :, None] - ts.arange(total)
-    visible = (age >= 0) & (age < (local_window_size if local_window_size > 0 else total))
-    mask = visible if score_bias is None else ts.where(visible, score_bias, -np.inf)
-    y = ts.nn.attention(q, k[:, :, :total], v[:, :, :total], mask, scale=scale or None, softcap=softcap or None)
-    return _merge_heads(y), k, v
+        pairs = (ts.pad(past_key, room), k), (ts.pad(past_value, room), v)
+        k, v = (tensor_scatter(past, x, starts) if x.shape[2] else past for past, x in pairs)
+    keys, values, window = k[:, :, :total], v[:, :, :total], local_window_size if local_window_size > 0 else None
+    attend = partial(ts.nn.attention, q, scale=scale or None, softcap=softcap or None)
+    if sinks is None and smooth_softmax != 1:
+        return _merge_heads(attend(keys, values, score_bias, causal=True, offset=starts[:, None], window=window)), k, v
+    # A sink is a further key of zeros that every query sees, and whose bias is its score.
+    one_more, age = [(0, 0), (0, 0), (0, 1), (0, 0)], own[:, None, :, None] - ts.arange(total + 1)
+    bias = 0.0 if score_bias is None else ts.pad(score_bias, [(0, 0), (0, 0), (0, 0), (0, 1)])
+    mask = ts.where((age >= 0) & (age < (window or total)), bias, -np.inf)
+    mask = ts.where(ts.arange(total + 1) < total, mask, 0.0 if sinks is None else sinks[:, None, None])
+    return _merge_heads(attend(ts.pad(keys, one_more), ts.pad(values, one_more), mask)), k, v

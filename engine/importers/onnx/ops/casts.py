@@ -3,25 +3,23 @@
 import numpy as np
 
 import twinshade as ts
-from twinshade.importers.onnx.lowering import Tensor, lowers, namespace
+from twinshade.importers.arithmetic import convert, namespace
+from twinshade.importers.onnx.lowering import Tensor, lowers
 from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.values import Value, is_known, is_too_wide, on_device
+from twinshade.importers.positions import keep_on_host
+from twinshade.importers.values import Value, is_known, is_too_wide
+from twinshade.importers.widths import device_dtype, is_exact
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import DType
 from twinshade.shared.errors import UnsupportedModelError
-
-
-def convert(x: Value, dtype: DType) -> Value:
-    if x.dtype == dtype:
-        return x
-    return x.astype(dtype) if namespace(x) is np else ts.astype(on_device(x), dtype)
 
 
 @lowers("Cast")
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
     """The other attributes concern 8-bit floats alone."""
-    if x.dtype == np.uint32 and DTYPES[to] == np.int64 and namespace(x) is ts:
-        raise UnsupportedModelError("Cast from uint32 to int64 is not supported: the device's int64 has 32 bits")
+    if x.dtype == np.uint32 and DTYPES[to] == np.int64 and namespace(x) is ts and not is_exact.get():
+        raise UnsupportedModelError("Cast from uint32 to int64 needs 64 bits; load with precision='exact'")
+    if DTYPES[to] == np.float64 and not is_exact.get():
+        keep_on_host(x)
     return convert(x, DTYPES[to])
 
 
@@ -34,9 +32,11 @@ def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up
 
 @lowers("BitCast")
 def bit_cast(x: Tensor, *, to: int) -> Tensor:
-    if DTYPES[to].itemsize == 8 and not is_known(x):
-        raise UnsupportedModelError("BitCast of 64 bits is not supported: the device's numbers have 32")
-    return x.view(DTYPES[to])
+    if DTYPES[to].itemsize == 8 and not is_known(x) and not is_exact.get():
+        raise UnsupportedModelError(
+            "BitCast of 64 bits is not supported, unless the model is loaded with precision='exact'"
+        )
+    return x.view(DTYPES[to] if is_known(x) else device_dtype(DTYPES[to]))
 
 
 def widened(x: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.functions.statistics import widened
+from twinshade.importers.lengths import found
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.ops.control import element
 from twinshade.importers.values import Value, known
@@ -36,6 +38,7 @@ def non_max_suppression(
             score_threshold=threshold,
         )
         rows.append(np.stack(np.broadcast_arrays(image, label, known(kept)), axis=1))
+    found(sum(map(len, rows)))
     return np.concatenate(rows)
 
 
@@ -70,9 +73,9 @@ def roi_align(
     spatial_scale: float = 1.0,
 ) -> Array:
     _, channels, height, width = x.shape
-    if not len(boxes):
+    if not boxes.shape[0]:
         return ts.zeros((0, channels, output_height, output_width), dtype=x.dtype)
-    boxes = ts.astype(boxes, np.float32) * spatial_scale
+    boxes = widened(boxes) * spatial_scale
     start, size = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
     start, size = (
         (start - 0.5, size) if coordinate_transformation_mode == "half_pixel" else (start, ts.maximum(size, 1))
@@ -107,4 +110,4 @@ def max_roi_pool(x: Array, boxes: Array, *, pooled_shape: Ints, spatial_scale: f
         cell = ts.arange(y.shape[2]) - first[:, None, None]
         inside = (cell >= ts.floor(edges[:, :-1, None])) & (cell < ts.ceil(edges[:, 1:, None]))
         y = ts.max(ts.where(inside[:, None, None], y.mT[..., None, :], -np.inf), axis=-1)
-    return ts.where(y == -np.inf, 0, y)
+    return ts.where(ts.isneginf(y), 0, y)

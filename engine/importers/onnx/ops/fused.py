@@ -7,9 +7,9 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.onnx.lowering import lowers
 from twinshade.importers.onnx.ops import layers, windows
-from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.recurrent import ACTIVATIONS, named_activation
 
 
@@ -121,5 +121,5 @@ def embed_layer_norm(
     total = ts.nn.embedding(ids, word_table) + ts.nn.embedding(positions, position_table)
     if segments is not None:
         total = total + ts.nn.embedding(segments, segment_table)
-    lengths = ts.zeros(len(ids), dtype=np.int32) if mask is None else ts.sum(mask == 1, axis=1)
+    lengths = ts.zeros(ids.shape[0], dtype=np.int32) if mask is None else ts.sum(mask == 1, axis=1)
     return layers.layer_norm(total, scale, offset, epsilon=epsilon)[0], lengths, total

@@ -5,14 +5,10 @@ from typing import Any
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.onnx.lowering import lowers
 from twinshade.importers.onnx.ops.casts import widened
 from twinshade.shared.shapes import normal_axis
-
-
-def plus(x: Array, *terms: Array | None) -> Array:
-    """The sum of those that are present."""
-    return sum((term for term in terms if term is not None), x)
 
 
 def _times(x: Array, factor: float) -> Array:
@@ -36,7 +32,7 @@ def gemm(
     transB: int = 0,
 ) -> Array:
     product = _times((a.mT if transA and a.ndim > 1 else a) @ (b.mT if transB and b.ndim > 1 else b), alpha)
-    return ts.astype(product if c is None or not beta else product + _times(c, beta), a.dtype)
+    return ts.astype(plus(product, None if c is None or not beta else _times(c, beta)), a.dtype)
 
 
 @lowers("com.microsoft.FusedMatMul", rest=gemm)

@@ -8,7 +8,9 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.core.arrays import Array
-from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace, placed
+from twinshade.importers.arithmetic import namespace, placed
+from twinshade.importers.onnx.lowering import Count, Ints, Sizes, Tensor, lowers
+from twinshade.importers.sized import tensor_of
 from twinshade.importers.values import Value, is_too_wide, known
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.shapes import broadcast, ceil_div, normal_axes, normal_axis
@@ -30,16 +32,17 @@ def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 @lowers("Shape")
 def shape_of(x: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return np.array(x.shape[start:end], np.int64)
+    sizes = x.shape[start:end]
+    return tensor_of(sizes, [len(sizes)], np.int64)
 
 
 @lowers("Size")
 def size_of(x: Value) -> Value:
-    return np.array(x.size, np.int64)
+    return tensor_of([x.size], (), np.int64)
 
 
 @lowers("Reshape")
-def reshape(x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
+def reshape(x: Tensor, shape: Sizes, *, allowzero: int = 0) -> Tensor:
     return x.reshape(tuple(n if n or allowzero else x.shape[axis] for axis, n in enumerate(shape)))
 
 
@@ -65,14 +68,14 @@ def transpose(x: Tensor, *, perm: Ints = ()) -> Tensor:
 
 
 @lowers("Expand")
-def expand(x: Value, shape: Ints) -> Tensor:
+def expand(x: Value, shape: Sizes) -> Tensor:
     shape = broadcast("Expand", x.shape, tuple(shape))
     xp = namespace(x, shape=shape)
     return xp.broadcast_to(placed(xp, x), shape)
 
 
 @lowers("Tile")
-def tile(x: Value, repeats: Ints) -> Tensor:
+def tile(x: Value, repeats: Sizes) -> Tensor:
     xp = namespace(x, shape=[n * count for n, count in zip(x.shape, repeats, strict=True)])
     return xp.tile(placed(xp, x), tuple(repeats))
 
@@ -87,17 +90,17 @@ def concat(*inputs: Tensor, axis: int) -> Tensor:
 
 @lowers("Split")
 def split(
-    x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: Sequence[str]
+    x: Tensor, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: Sequence[str]
 ) -> tuple[Tensor, ...]:
     length = x.shape[axis]
-    if split and (sum(split) != length or min(split) < 0):
+    if split and (sum(split) != length or any(n < 0 for n in split)):
         raise ShapeError(f"the sizes {list(split)} do not divide up an axis of length {length}")
     sizes = split or [ceil_div(length, len(outputs)) for _ in outputs]
     return tuple(part(x, axis, end - n, end) for n, end in zip(sizes, accumulate(sizes), strict=True))
 
 
 @lowers("Slice")
-def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Tensor:
+def slice_(x: Tensor, starts: Sizes, ends: Sizes, axes: Ints | None = None, steps: Ints | None = None) -> Tensor:
     index = [slice(None)] * x.ndim
     axes = normal_axes("Slice", axes or range(len(starts)), x.ndim)
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
@@ -107,7 +110,7 @@ def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps:
 
 
 @lowers("Pad", mode=("constant", "reflect", "edge", "wrap"))
-def pad(x: Tensor, pads: Ints, value: Value = None, axes: Ints | None = None, *, mode: str = "constant") -> Tensor:
+def pad(x: Tensor, pads: Sizes, value: Value = None, axes: Ints | None = None, *, mode: str = "constant") -> Tensor:
     widths = [(0, 0)] * x.ndim
     axes = normal_axes("Pad", axes, x.ndim)
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
@@ -127,7 +130,7 @@ def pad(x: Tensor, pads: Ints, value: Value = None, axes: Ints | None = None, *,
 
 
 @lowers("Trilu", "com.microsoft.Trilu")
-def triangle(x: Array, k: Number = 0, *, upper: int = 1) -> Array:
+def triangle(x: Array, k: Count = 0, *, upper: int = 1) -> Array:
     return (ts.triu if upper else ts.tril)(x, k=k)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from twinshade.importers.onnx.ops.casts import widened
 from twinshade.importers.onnx.ops.layers import gemm, plus
 from twinshade.importers.onnx.ops.movement import along, part
 from twinshade.importers.onnx.tensors import DTYPES
-from twinshade.importers.values import on_device
+from twinshade.importers.values import Value, Weight, is_weight, on_device
 from twinshade.shared import dtypes
+from twinshade.shared.errors import ModelError, UnsupportedModelError
 from twinshade.shared.shapes import ceil_div
 
 
@@ -65,10 +67,21 @@ def _rounded(steps: Array, zero: Array | None, dtype: dtypes.DType) -> Array:
 
 @lowers("DynamicQuantizeLinear")
 def quantise_dynamically(x: Array) -> tuple[Array, Array, Array]:
-    low, high = ts.minimum(ts.min(x), 0), ts.maximum(ts.max(x), 0)
-    scale = ts.where(high == low, 1.0, (high - low) / 255)
-    zero = _rounded(-low / scale, None, dtypes.UINT8)
+    scale, zero = _spanning(ts.min(x), ts.max(x))
     return quantise(x, scale, zero), scale, zero
+
+
+def _spanning(low: Array, high: Array) -> tuple[Array, Array]:
+    """The scale and zero point with which uint8 spans a range, and 0."""
+    low, high = ts.minimum(low, 0), ts.maximum(high, 0)
+    scale = ts.where(high == low, 1.0, (high - low) / 255)
+    return scale, _rounded(-low / scale, None, dtypes.UINT8)
+
+
+def in_256_steps(x: Array, axis: int | None = None) -> Array:
+    """What is left of `x` once it has been quantised by its range, or by that along an axis."""
+    scale, zero = _spanning(ts.min(x, axis=axis, keepdims=True), ts.max(x, axis=axis, keepdims=True))
+    return dequantise(quantise(x, scale, zero), scale, zero)
 
 
 @lowers("MatMulInteger")
@@ -152,18 +165,22 @@ def dynamic_matmul(a: Array, b: Array, b_scale: Array, b_zero: Array | None = No
     return matmul_to_float(a, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
-def _unpack(packed: Array, bits: int) -> Array:
-    """The codes in each byte of the last axis, lowest first."""
-    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
-    return codes.reshape((*packed.shape[:-1], -1))
+def _codes(packed: Value, bits: int, rows: int) -> Array:
+    """The codes in some rows of bytes, lowest first. A weight is read a word at a time."""
+    if packed is None or packed.dtype != np.uint8:
+        raise ModelError("its packed weights must be given, as uint8")
+    if is_weight(packed):
+        return Weight.of(packed).unpacked(f"uint{bits}", (rows, packed.size * 8 // bits // rows))
+    codes = (on_device(packed)[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & (2**bits - 1)
+    return codes.reshape((rows, -1))
 
 
 @lowers("com.microsoft.MatMulNBits", bits=(2, 4, 8), weight_prepacked=(0,))
 def matmul_of_few_bits(
     a: Array,
-    b: Array,
+    b: Value,
     scales: Array,
-    zeros: Array | None = None,
+    zeros: Value = None,
     blocks: Array | None = None,
     bias: Array | None = None,
     *,
@@ -174,13 +191,48 @@ def matmul_of_few_bits(
     accuracy_level: int = 0,
 ) -> Array:
     """`blocks` gives each of the K rows its block, where they are not in order."""
+    count = ceil_div(K, block_size)
+
+    def for_each_row(parameter: Array) -> Array:
+        parameter = ts.astype(parameter.reshape((N, -1))[:, :count], np.float32)
+        return ts.repeat(parameter, block_size, axis=1)[:, :K] if blocks is None else ts.take(parameter, blocks, axis=1)
+
     if zeros is None:
-        zeros = ts.full((N, ceil_div(K, block_size)), 2 ** (bits - 1))
-    zeros = _unpack(zeros.reshape((N, -1)), bits) if zeros.dtype == np.uint8 else zeros.reshape((N, -1))
-    blocks = ts.arange(K) // block_size if blocks is None else blocks
-    codes = ts.astype(_unpack(b.reshape((N, -1)), bits)[:, :K], np.float32)
-    weights = (codes - ts.take(zeros, blocks, axis=1)) * ts.take(scales.reshape((N, -1)), blocks, axis=1)
-    return gemm(a, ts.astype(weights, a.dtype), bias, transB=1)
+        zeros = 2 ** (bits - 1)
+    else:
+        zeros = for_each_row(_codes(zeros, bits, N) if zeros.dtype == np.uint8 else on_device(zeros))
+    weights = (ts.astype(_codes(b, bits, N)[:, :K], np.float32) - zeros) * for_each_row(scales)
+    return ts.astype(gemm(widened(a), weights, bias, transB=1), a.dtype)
+
+
+@lowers("com.microsoft.GatherBlockQuantized", bits=(2, 4, 8))
+def gather_of_few_bits(
+    data: Value,
+    indices: Array,
+    scales: Array,
+    zeros: Value = None,
+    *,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+    block_size: int = 128,
+    bits: int = 4,
+) -> Array:
+    """Bytes hold several codes each. uint4 arrives as uint8 too, and is told from them by its count of blocks."""
+    block_size, count = block_size or data.shape[quantize_axis], scales.shape[quantize_axis]
+    counts = [ceil_div(data.shape[quantize_axis] * each // bits, block_size) for each in (8, bits)]
+    if data.dtype == np.uint8 and bits == 4 and counts[0] == counts[1]:
+        raise UnsupportedModelError("rows of uint8 or uint4 that fill at most half a block are not supported")
+    if data.dtype == np.uint8 and count == counts[0]:
+        rows = prod(data.shape[:-1])
+        codes = _codes(data, bits, rows).reshape((*data.shape[:-1], -1))
+        zeros = ts.asarray(2 ** (bits - 1)) if zeros is None else _codes(zeros, bits, rows)[:, :count]
+        zeros = zeros.reshape(scales.shape if zeros.ndim else ())
+    else:
+        codes, zeros = on_device(data), None if zeros is None else on_device(zeros)
+    table, size = dequantise(codes, scales, zeros, axis=quantize_axis, block_size=block_size), codes.shape[gather_axis]
+    is_inside = (indices >= -size) & (indices < size)
+    after = (1,) * (codes.ndim - 1 - gather_axis % codes.ndim)
+    return ts.where(is_inside.reshape((*indices.shape, *after)), ts.take(table, indices, axis=gather_axis), 0)
 
 
 def _in_floats(function: Callable[..., Array], *values: Array | None, channels_last: int = 0, **options: Any) -> Array:

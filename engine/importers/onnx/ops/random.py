@@ -10,51 +10,57 @@ from twinshade.importers.draws import next_key
 from twinshade.importers.onnx.lowering import Ints, Number, lowers
 from twinshade.importers.onnx.tensors import DTYPES
 from twinshade.importers.values import Value, on_device
+from twinshade.importers.widths import device_dtype
 
 
-@lowers("RandomUniform")
+def _key(*inputs: Value, seed: float | None = None) -> Array:
+    return next_key(seed)
+
+
+@lowers("RandomUniform", prelude=_key)
 def random_uniform(
+    key: Array,
     *,
     shape: Ints,
     dtype: int = 1,
     low: float = 0.0,
     high: float = 1.0,
-    seed: float | None = None,
 ) -> Array:
-    return ts.random.uniform(next_key(seed), shape, low, high, dtype=DTYPES[dtype])
+    return ts.random.uniform(key, shape, low, high, dtype=device_dtype(DTYPES[dtype]))
 
 
-@lowers("RandomNormal")
+@lowers("RandomNormal", prelude=_key)
 def random_normal(
+    key: Array,
     *,
     shape: Ints,
     dtype: int = 1,
     mean: float = 0.0,
     scale: float = 1.0,
-    seed: float | None = None,
 ) -> Array:
-    return ts.random.normal(next_key(seed), shape, mean, scale, dtype=DTYPES[dtype])
+    return ts.random.normal(key, shape, mean, scale, dtype=device_dtype(DTYPES[dtype]))
 
 
-@lowers("RandomUniformLike", rest=random_uniform)
-def random_uniform_like(x: Value, *, dtype: int = 0, **options: Any) -> Array:
-    return ts.astype(random_uniform(shape=x.shape, **options), DTYPES.get(dtype, x.dtype))
+@lowers("RandomUniformLike", rest=random_uniform, prelude=_key)
+def random_uniform_like(key: Array, x: Value, *, dtype: int = 0, **options: Any) -> Array:
+    return ts.astype(random_uniform(key, shape=x.shape, **options), device_dtype(DTYPES.get(dtype, x.dtype)))
 
 
-@lowers("RandomNormalLike", rest=random_normal)
-def random_normal_like(x: Value, *, dtype: int = 0, **options: Any) -> Array:
-    return ts.astype(random_normal(shape=x.shape, **options), DTYPES.get(dtype, x.dtype))
+@lowers("RandomNormalLike", rest=random_normal, prelude=_key)
+def random_normal_like(key: Array, x: Value, *, dtype: int = 0, **options: Any) -> Array:
+    return ts.astype(random_normal(key, shape=x.shape, **options), device_dtype(DTYPES.get(dtype, x.dtype)))
 
 
-@lowers("Bernoulli")
-def bernoulli(p: Array, *, dtype: int = 0, seed: float | None = None) -> Array:
+@lowers("Bernoulli", prelude=_key)
+def bernoulli(key: Array, p: Array, *, dtype: int = 0) -> Array:
     """The schema's body gives 1 with the opposite probability to the one that its text states."""
-    return ts.astype(ts.random.bernoulli(next_key(seed), p), DTYPES.get(dtype, p.dtype))
+    return ts.astype(ts.random.bernoulli(key, p), device_dtype(DTYPES.get(dtype, p.dtype)))
 
 
-@lowers("Multinomial")
-def multinomial(logits: Array, *, dtype: int = 6, sample_size: int = 1, seed: float | None = None) -> Array:
-    return ts.random.categorical(next_key(seed), logits[:, None], shape=(len(logits), sample_size))
+@lowers("Multinomial", prelude=_key)
+def multinomial(key: Array, logits: Array, *, dtype: int = 6, sample_size: int = 1) -> Array:
+    drawn = ts.random.categorical(key, logits[:, None], shape=(logits.shape[0], sample_size))
+    return ts.astype(drawn, device_dtype(DTYPES[dtype]))
 
 
 @lowers("Dropout")

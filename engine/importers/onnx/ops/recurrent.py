@@ -1,22 +1,16 @@
-"""RNN, GRU and LSTM: one driver for directions, layouts and lengths, and a cell for each.
-
-The input's share of every gate is one product over all of time. Only the state's share is left for the loop.
-"""
+"""RNN, GRU and LSTM: their directions, layouts, lengths and activations."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import twinshade as ts
 from twinshade.core.arrays import Array
-from twinshade.importers.limits import trips
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.onnx.lowering import find_lowering, lowers
-from twinshade.importers.onnx.ops.control import element
 from twinshade.importers.onnx.ops.indexing import reverse_sequence
-from twinshade.importers.onnx.ops.layers import plus
-
-Activation = Callable[[Array], Array]
-State = Sequence[Array]
+from twinshade.importers.onnx.ops.quantisation import dequantise, in_256_steps
+from twinshade.importers.recurrence import Activation, Hold, Parts, State, gru_cell, lstm_cell, rnn_cell, run_cell
 
 _OWN_ACTIVATIONS: dict[str, Callable[..., Array]] = {
     "Affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
@@ -26,16 +20,6 @@ _OWN_ACTIVATIONS: dict[str, Callable[..., Array]] = {
 ACTIVATIONS = dict.fromkeys(("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus"), 0)
 ACTIVATIONS |= {"LeakyRelu": 1, "ThresholdedRelu": 1, "Elu": 1, "HardSigmoid": 2, "Affine": 2, "ScaledTanh": 2}
 _SPELLINGS = {spelling: name for name in ACTIVATIONS for spelling in (name, name.lower())}
-
-
-class Direction(NamedTuple):
-    """What a cell needs of one direction."""
-
-    number: int
-    weights: Array  # (hidden, gates * hidden)
-    bias: Array | None  # the state's
-    activations: Sequence[Activation]
-    bounded: Activation  # holds a gate within the attribute `clip`
 
 
 def named_activation(name: str, *parameters: float) -> Activation:
@@ -54,7 +38,7 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
 
 @lowers(direction=("forward", "reverse", "bidirectional"), activations=_SPELLINGS)
 def _recur(
-    cell: Callable[[Direction, Array, State], State],
+    cell: Callable[[Parts, Array, State, Hold], State],
     defaults: Sequence[str],
     x: Array,
     input_weights: Array,
@@ -76,47 +60,36 @@ def _recur(
         x, initial = ts.moveaxis(x, 1, 0), [s if s is None else ts.moveaxis(s, 1, 0) for s in initial]
     directions, gates, hidden = state_weights.shape
     functions = _activations(activations or list(defaults) * directions, activation_alpha, activation_beta)
-    zeros = ts.zeros((x.shape[1], hidden), dtype=x.dtype)
-    histories, finals = [], []
-    for n in range(directions):
-        own = Direction(
-            n,
-            state_weights[n].T,
-            None if bias is None else bias[n, gates:],
-            functions[n * len(defaults) : (n + 1) * len(defaults)],
-            lambda gate: gate if clip is None else ts.clip(gate, -clip, clip),
-        )
-        backwards = n == 1 or direction == "reverse"
-        inputs = plus(_in_order(x, lengths, backwards) @ input_weights[n].T, None if bias is None else bias[n, :gates])
-        history, final = _run(partial(cell, own), inputs, [zeros if s is None else s[n] for s in initial], lengths)
-        histories.append(_in_order(history, lengths, backwards))
-        finals.append(final)
-    y = ts.stack(histories, axis=1)
-    return ts.moveaxis(y, 2, 0) if layout else y, *(ts.stack(kind, axis=layout) for kind in zip(*finals, strict=True))
+    own = Parts(
+        state_weights.mT,
+        None if bias is None else bias[:, None, gates:],
+        [_by_direction(functions[n :: len(defaults)][:directions]) for n in range(len(defaults))],
+        lambda gate: gate if clip is None else ts.clip(gate, -clip, clip),
+    )
+    backwards = [n == 1 or direction == "reverse" for n in range(directions)]
+    inputs = [
+        plus(_in_order(x, lengths, back) @ input_weights[n].T, None if bias is None else bias[n, :gates])
+        for n, back in enumerate(backwards)
+    ]
+    zeros = ts.zeros((directions, x.shape[1], hidden), dtype=x.dtype)
+    history, finals = run_cell(
+        partial(cell, own), ts.stack(inputs, axis=1), [zeros if s is None else s for s in initial], lengths
+    )
+    y = ts.stack([_in_order(history[:, n], lengths, back) for n, back in enumerate(backwards)], axis=1)
+    return ts.moveaxis(y, 2, 0) if layout else y, *(ts.moveaxis(s, 0, layout) for s in finals)
+
+
+def _by_direction(functions: Sequence[Any]) -> Activation:
+    first = functions[0]
+    if all((f.func, f.keywords) == (first.func, first.keywords) for f in functions):
+        return first
+    return lambda x: ts.stack([f(x[n]) for n, f in enumerate(functions)])
 
 
 def _in_order(x: Array, lengths: Array | None, backwards: bool) -> Array:
     if not backwards:
         return x
     return ts.flip(x, axis=0) if lengths is None else reverse_sequence(x, lengths)
-
-
-def _run(
-    cell: Callable[[Array, State], State], inputs: Array, state: State, lengths: Array | None
-) -> tuple[Array, State]:
-    """Past its own length, a row's state stays as it is and its history is zero."""
-    history = []
-    for time in trips(len(inputs)):
-        new = cell(element(inputs, time), state)
-        if lengths is not None:
-            new = [ts.where(time < lengths[:, None], *pair) for pair in zip(new, state, strict=True)]
-        state = new
-        history.append(state[0])
-    y = ts.stack(history) if history else state[0][None][:0]
-    if lengths is None:
-        return y, state
-    lengths = lengths[:, None]
-    return ts.where(ts.arange(len(y))[:, None, None] < lengths, y, 0), [ts.where(lengths > 0, s, 0) for s in state]
 
 
 @lowers("RNN", rest=_recur)
@@ -129,10 +102,7 @@ def rnn(
     initial: Array | None = None,
     **options: Any,
 ) -> tuple[Array, ...]:
-    def cell(own: Direction, from_input: Array, state: State) -> State:
-        return [own.activations[0](own.bounded(plus(state[0] @ own.weights, own.bias, from_input)))]
-
-    return _recur(cell, ["Tanh"], x, w, r, bias, lengths, [initial], **options)
+    return _recur(rnn_cell, ["Tanh"], x, w, r, bias, lengths, [initial], **options)
 
 
 @lowers("GRU", rest=_recur)
@@ -147,18 +117,7 @@ def gru(
     linear_before_reset: int = 0,
     **options: Any,
 ) -> tuple[Array, ...]:
-    def cell(own: Direction, from_input: Array, state: State) -> State:
-        (h,), (f, g) = state, own.activations
-        xz, xr, xh = ts.split(from_input, 3, axis=1)
-        hz, hr, hh = ts.split(plus(h @ own.weights, own.bias), 3, axis=1)
-        update, reset = f(own.bounded(xz + hz)), f(own.bounded(xr + hr))
-        if linear_before_reset:
-            hh = reset * hh
-        else:
-            last = slice(2 * h.shape[1], None)
-            hh = plus((reset * h) @ own.weights[:, last], None if own.bias is None else own.bias[last])
-        return [(1 - update) * g(own.bounded(xh + hh)) + update * h]
-
+    cell = partial(gru_cell, linear_before_reset=bool(linear_before_reset))
     return _recur(cell, ["Sigmoid", "Tanh"], x, w, r, bias, lengths, [initial], **options)
 
 
@@ -176,16 +135,41 @@ def lstm(
     input_forget: int = 0,
     **options: Any,
 ) -> tuple[Array, ...]:
-    def cell(own: Direction, from_input: Array, state: State) -> State:
-        (h, c), (f, g, squash) = state, own.activations
-        *gates, candidate = ts.split(plus(h @ own.weights, own.bias, from_input), 4, axis=1)
+    cell = partial(lstm_cell, peepholes=peepholes, input_forget=bool(input_forget))
+    return _recur(cell, ["Sigmoid", "Tanh", "Tanh"], x, w, r, bias, lengths, [initial_h, initial_c], **options)
 
-        def gate(number: int, memory: Array) -> Array:
-            peep = None if peepholes is None else peepholes[own.number].reshape((3, -1))[number] * memory
-            return f(own.bounded(plus(gates[number], peep)))
 
-        admit = gate(0, c)
-        c = (1 - admit if input_forget else gate(2, c)) * c + admit * g(own.bounded(candidate))
-        return [gate(1, c) * squash(c), c]
+@lowers("com.microsoft.DynamicQuantizeLSTM", rest=_recur)
+def quantised_lstm(
+    x: Array,
+    w: Array,
+    r: Array,
+    bias: Array | None,
+    lengths: Array | None,
+    initial_h: Array | None,
+    initial_c: Array | None,
+    peepholes: Array | None,
+    w_scale: Array,
+    w_zero: Array,
+    r_scale: Array,
+    r_zero: Array,
+    *,
+    input_forget: int = 0,
+    **options: Any,
+) -> tuple[Array, ...]:
+    """The weights come transposed. The whole input is quantised for its product, and so is each row's state.
 
+    ONNX Runtime quantises together the rows that fall to one of its threads, so only a batch of one agrees closely.
+    """
+
+    def weights(codes: Array, *parameters: Array) -> Array:
+        scale, zero = (each.reshape((codes.shape[0], 1, -1)) for each in parameters)
+        return dequantise(codes, scale, zero).mT
+
+    def cell(own: Parts, from_input: Array, state: State, hold: Hold) -> State:
+        rounded = in_256_steps(state[0], axis=2), state[1]
+        new = lstm_cell(own, from_input, rounded, lambda new, _: new, peepholes, bool(input_forget))
+        return list(map(hold, new, state))
+
+    x, w, r = in_256_steps(x), weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
     return _recur(cell, ["Sigmoid", "Tanh", "Tanh"], x, w, r, bias, lengths, [initial_h, initial_c], **options)

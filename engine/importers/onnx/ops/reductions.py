@@ -7,8 +7,9 @@ from typing import Any
 
 import twinshade as ts
 from twinshade.core.arrays import Array
-from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers, namespace
-from twinshade.importers.onnx.ops.casts import convert, widened
+from twinshade.importers.arithmetic import as_int64, convert, namespace
+from twinshade.importers.onnx.lowering import Ints, Number, Tensor, lowers
+from twinshade.importers.onnx.ops.casts import widened
 from twinshade.importers.onnx.ops.movement import along, distinct_axes, part
 from twinshade.shared import dtypes
 
@@ -61,7 +62,7 @@ def _reduce(
 def _find(name: str, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     xp = namespace(x)
     found = getattr(xp, name)(xp.flip(x, axis=axis) if select_last_index else x, axis=axis, keepdims=bool(keepdims))
-    return x.shape[axis] - 1 - found if select_last_index else found
+    return as_int64(x.shape[axis] - 1 - found if select_last_index else found)
 
 
 def _accumulate(name: str, x: Tensor, axis: Number, *, exclusive: int = 0, reverse: int = 0) -> Tensor:

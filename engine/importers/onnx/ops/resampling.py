@@ -9,10 +9,11 @@ import numpy as np
 import twinshade as ts
 from twinshade.core.arrays import Array
 from twinshade.image.bands import COORDINATES, ROUNDINGS
-from twinshade.importers.onnx.lowering import Ints, lowers
+from twinshade.importers.onnx.lowering import Ints, Sizes, lowers
 from twinshade.importers.values import Value, known
 from twinshade.shared import dtypes
 from twinshade.shared.shapes import normal_axes
+from twinshade.shared.sizes import is_same, is_size, varies
 
 _METHODS = {
     "nearest": "nearest",
@@ -37,6 +38,19 @@ def _targets(
     return [floor(n * ratio + 0.5) for n in lengths], [ratio] * len(lengths)
 
 
+def _without_lengths(
+    shape: Sizes, axes: Ints, scales: Value, sizes: Sizes | None, policy: str
+) -> tuple[tuple[int, ...], Value, Sizes | None]:
+    """Leaves out the axes that vary and stay as they are, such as the batch, since resizing needs a length's value."""
+    if sizes:
+        same = [policy == "stretch" and is_same(n, shape[axis]) for n, axis in zip(sizes, axes, strict=True)]
+    else:
+        same = (known(scales) == 1).tolist()
+    kept = [n for n, (axis, stays) in enumerate(zip(axes, same, strict=True)) if not (stays and is_size(shape[axis]))]
+    kept = kept or [0]
+    return tuple(axes[n] for n in kept), None if sizes else known(scales)[kept], sizes and [sizes[n] for n in kept]
+
+
 @lowers(
     "Resize",
     since=11,
@@ -49,7 +63,7 @@ def resize(
     x: Array,
     roi: Value = None,
     scales: Value = None,
-    sizes: Ints | None = None,
+    sizes: Sizes | None = None,
     *,
     mode: str = "nearest",
     coordinate_transformation_mode: str = "half_pixel",
@@ -62,7 +76,16 @@ def resize(
     extrapolation_value: float = 0.0,
 ) -> Array:
     axes = normal_axes("Resize", axes, x.ndim)
-    sizes, factors = _targets([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
+    if varies(x.shape) and coordinate_transformation_mode != "tf_crop_and_resize":
+        axes, scales, sizes = _without_lengths(x.shape, axes, scales, sizes, keep_aspect_ratio_policy)
+    lengths, sizes = [int(x.shape[axis]) for axis in axes], sizes and list(map(int, sizes))
+    sizes, factors = _targets(lengths, scales, sizes, keep_aspect_ratio_policy)
+    if coordinate_transformation_mode == "tf_half_pixel_for_nn":
+        # Its formula alone would shift an axis of scale 1, such as the channels, by half a pixel.
+        pairs = zip(axes, sizes, strict=True)
+        scaled = [n for n, (axis, size) in enumerate(pairs) if (factors[n] != 1 if factors else size != x.shape[axis])]
+        axes, sizes = [axes[n] for n in scaled], [sizes[n] for n in scaled]
+        factors = factors and [factors[n] for n in scaled]
     y = ts.image.resize(
         x,
         sizes,

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from twinshade.importers.arithmetic import namespace, placed
 from twinshade.importers.limits import trips
-from twinshade.importers.onnx.lowering import Number, lowers, namespace, placed
+from twinshade.importers.onnx.lowering import Number, lowers
 from twinshade.importers.onnx.ops.movement import split
 from twinshade.importers.values import Value, known
 from twinshade.shared.errors import IndexingError

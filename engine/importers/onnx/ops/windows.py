@@ -6,10 +6,10 @@ from typing import Any
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.importers.arithmetic import as_int64, plus
 from twinshade.importers.limits import check_shape
 from twinshade.importers.onnx.lowering import Ints, lowers
 from twinshade.importers.onnx.ops.casts import widened
-from twinshade.importers.onnx.ops.layers import plus
 from twinshade.importers.onnx.ops.movement import along
 from twinshade.shared.errors import UnsupportedModelError
 from twinshade.shared.shapes import strides as strides_of
@@ -83,7 +83,7 @@ def max_pool(x: Array, *, storage_order: int = 0, outputs: Sequence[str], **wind
         digits = [cell // stride % n for stride, n in zip(strides_of(space), space, strict=True)]
         cell = plus(*(digit * prod(space[:axis]) for axis, digit in enumerate(digits)))
     image = ts.arange(prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * len(space))
-    return y, image * prod(space) + cell
+    return y, as_int64(image * prod(space) + cell)
 
 
 @lowers("AveragePool", rest=_pooling)
@@ -156,9 +156,9 @@ def deform_conv(
     for axis in (1, 0):
         tap, place = along(ts.arange(size[axis]), axis, 4), along(ts.arange(places[axis]), 2 + axis, 4)
         position = place * strides[axis] + tap * dilations[axis] - pads[axis] + offsets[:, :, :, axis]
-        grid.append((2 * position.reshape((len(offsets), prod(size), -1)) + 1) / space[axis] - 1)
-    images = x.reshape((len(offsets), channels // offset_group, *space))
+        grid.append((2 * position.reshape((offsets.shape[0], prod(size), -1)) + 1) / space[axis] - 1)
+    images = x.reshape((offsets.shape[0], channels // offset_group, *space))
     samples = ts.image.grid_sample(images, ts.stack(grid, axis=-1), channels_first=True)
     if mask is not None:
-        samples = samples * mask.reshape((len(offsets), 1, prod(size), -1))
+        samples = samples * mask.reshape((offsets.shape[0], 1, prod(size), -1))
     return conv(samples.reshape((batch, -1, *places)), weights.reshape((len(weights), -1, 1, 1)), bias, group=group)

@@ -1,0 +1,58 @@
+"""The functions that NumPy runs on the host: files, text, short tables and the algebra of polynomials."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from twinshade.numpy.operands import from_host, host_step
+
+__all__ = ["frombuffer", "load"]
+
+_NAMES = """
+save savez savez_compressed savetxt loadtxt genfromtxt fromfile fromiter fromstring
+array2string array_repr array_str packbits unpackbits broadcast min_scalar_type einsum_path
+bartlett blackman hamming hanning kaiser i0
+diag_indices diag_indices_from tril_indices tril_indices_from triu_indices triu_indices_from
+poly polyadd polyder polydiv polyint polymul polysub roots
+"""
+STEPS = {name: host_step(getattr(np, name)) for name in _NAMES.split()}
+
+
+class _Archive(Mapping[str, Any]):
+    """The arrays of a .npz file, each uploaded when it is asked for."""
+
+    def __init__(self, archive: Any) -> None:
+        self._archive, self.files, self.close = archive, archive.files, archive.close
+
+    def __getitem__(self, name: str) -> Any:
+        return from_host(self._archive[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def load(file: Any, mmap_mode: Any = None, allow_pickle: bool = False, **options: Any) -> Any:
+    found = np.load(file, mmap_mode, allow_pickle, **options)
+    if isinstance(found, np.lib.npyio.NpzFile):
+        return _Archive(found)
+    x = from_host(found)
+    if mmap_mode not in (None, "c"):  # a write would not reach the file
+        x.setflags(write=False)
+    return x
+
+
+def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Any:
+    """It is read-only, since a write would not reach the buffer."""
+    x = from_host(np.frombuffer(buffer, dtype, count, offset))
+    x.setflags(write=False)
+    return x

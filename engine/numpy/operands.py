@@ -1,0 +1,194 @@
+"""Between what a caller gives or gets, and the `Array`s that the engine's functions take."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import twinshade as ts
+from twinshade.core import context
+from twinshade.core.arrays import Array, as_array
+from twinshade.core.host import to_numpy
+from twinshade.core.trees import Holder
+from twinshade.functions import promotion
+from twinshade.numpy.arrays import Scalar, ndarray
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import BOOL, DType, HostArray
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from twinshade.shared.sizes import Size, is_size
+from twinshade.transforms import checks
+
+OP = "twinshade.numpy"
+UNSET: Any = np._NoValue  # NumPy's own functions pass it on
+NUMBERS = (int, float, complex, Size)  # weakly typed
+_REFUSED = {"U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "dates", "V": "records", "O": "objects"}
+
+
+def supported(dtype: Any) -> DType:
+    """The engine's object for a dtype of NumPy's."""
+    return _supported(np.dtype(dtype))
+
+
+@cache
+def _supported(dtype: DType) -> DType:
+    if dtype.kind in _REFUSED:
+        raise DTypeError(
+            f"{OP}: {_REFUSED[dtype.kind]} are not supported, and the dtype is {dtype}; use NumPy for them"
+        )
+    if not dtype.isnative or dtype.itemsize > (16 if dtype.kind == "c" else 8):
+        raise DTypeError(f"{OP}: dtype {dtype} is not supported; use at most 64 bits, in the machine's byte order")
+    return dtypes.exact(dtype)
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    for item in data:
+        yield from _leaves(item) if isinstance(item, list | tuple) else [item]
+
+
+def holds_arrays(data: Any) -> bool:
+    """Whether it is on the device, or nests something that is."""
+    if not isinstance(data, list | tuple):
+        return isinstance(data, Holder | Array)
+    kinds = set(map(type, data))
+    return not kinds.issubset(NUMBERS) and any(map(holds_arrays, data))
+
+
+def on_host(data: Any, dtype: Any = None) -> HostArray:
+    if isinstance(data, np.ma.MaskedArray):
+        raise DTypeError(f"{OP}: masked arrays are not supported; use filled(), or NumPy")
+    if dtype is not None and (np.isscalar(data) or isinstance(data, list | tuple | range)):
+        return np.asarray(data, dtype.type)
+    host = to_numpy(data, OP)
+    return host if dtype is None else host.astype(dtype.type, copy=False)
+
+
+def value(data: Any, dtype: Any = None) -> Array:
+    """What `np.asarray(data, dtype)` holds. It may be a handle that writes rebind, so copy it to keep it."""
+    wanted = None if dtype is None else supported(dtype)
+    if isinstance(data, Holder):
+        x = data._held()
+    elif type(data) is Array:
+        x = data
+        wanted = dtypes.FLOAT64 if wanted is None and x._node.weak else wanted  # a traced Python float
+    elif is_size(data):
+        x = as_array(data, OP).astype(dtypes.INT64)
+    elif holds_arrays(data):
+        common = wanted or np.result_type(*{dtype_of(leaf) for leaf in _leaves(data)})
+        return ts.stack([value(item, common) for item in data])
+    else:
+        host = on_host(data, wanted)
+        return as_array(host, OP, supported(host.dtype.newbyteorder("=")))
+    return x if wanted is None else cast(x, wanted)
+
+
+def cast(x: Array, dtype: DType) -> Array:
+    if x._imag is not None and dtype.kind not in "cb":
+        warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 3)
+        x = x.real
+    return promotion.cast(x, dtype)
+
+
+def dtype_of(data: Any) -> DType:
+    return data.dtype if isinstance(data, ndarray) else np.dtype(value(data).dtype.type)
+
+
+def _weak(data: Any) -> Any:
+    """What stands for an operand in `np.result_type`."""
+    if type(data) is Array and data._node.weak:
+        return 0.0
+    return 0 if type(data) is Size else data if type(data) in NUMBERS else dtype_of(data)
+
+
+def common(*operands: Any, weak: bool = False, inexact: bool = False) -> list[Array]:
+    """The operands in one dtype. Python numbers count as 64-bit arrays unless they are `weak`."""
+    given = [x if weak and (type(x) in NUMBERS or type(x) is Array) else array_of(x) for x in operands]
+    dtype = np.result_type(*map(_weak, given))
+    return [value(x, float if inexact and dtype.kind not in "fc" else dtype) for x in given]
+
+
+def wrap(x: Array, outline: HostArray | None = None) -> ndarray:
+    """A new array with this value, laid out as a fresh outline if one is given."""
+    return ndarray._own(x, outline)
+
+
+def array_of(data: Any) -> ndarray:
+    if isinstance(data, ndarray):
+        return data
+    is_turned = type(data) is np.ndarray and not data.flags.c_contiguous
+    x = value(data)
+    return wrap(x, np.empty_like(data, x.dtype.type) if is_turned else None)
+
+
+def target(op: str, x: Any) -> ndarray:
+    if not isinstance(x, ndarray):
+        raise DTypeError(f"{op}: cannot write to {type(x).__name__}; make it an array of {OP} first")
+    return x
+
+
+def result(x: Array | ndarray, out: Any = None, casting: Any = "same_kind") -> Any:
+    """A scalar if it has no axes, or else an array; or `out`, once it is written there."""
+    held = value(x)
+    if out is None:
+        return (x if type(x) is ndarray else wrap(held)) if held.ndim else Scalar._own(held)
+    if not isinstance(out, ndarray | np.ndarray) or type(out) is Scalar:
+        raise DTypeError(f"{OP}: out must be an array, not {type(out).__name__}")
+    if held.shape != out.shape:
+        raise ShapeError(f"{OP}: a result of shape {held.shape} does not fit out, of shape {out.shape}")
+    if not np.can_cast(held.dtype, out.dtype, casting):
+        raise DTypeError(f"{OP}: cannot cast a {held.dtype} result to out's {out.dtype} with casting={casting!r}")
+    out[...] = wrap(held) if isinstance(out, ndarray) else np.asarray(held)
+    return out
+
+
+def as_indices(x: Array) -> Any:
+    """The engine's int32 indices and counts as NumPy's."""
+    return result(cast(x, dtypes.INT64))
+
+
+def tiny(x: Any, most: int = 1) -> HostArray:
+    """A stand-in with the same dtype, rank and empty axes, on which NumPy decides dtypes and checks arguments."""
+    return np.ones([most if n > most else int(n) for n in x.shape], x.dtype.type)
+
+
+def refuse(op: str, **arguments: bool) -> None:
+    """Each keyword names an argument, and says whether it has a value that we cannot honour."""
+    for name, is_refused in arguments.items():
+        if is_refused:
+            raise ArgumentError(f"{op}: this value of {name} is not supported by {OP}; leave it out, or use NumPy")
+
+
+def require(holds: Any, kind: type[Exception], message: str) -> None:
+    checks.require(value(holds, BOOL), kind, message)
+
+
+def to_host(data: Any) -> Any:
+    """Arguments, with the arrays in them read."""
+    if holds_arrays(data):
+        if isinstance(data, list | tuple):
+            return (list if isinstance(data, list) else tuple)(map(to_host, data))
+        return np.array(data)[()] if type(data) is Scalar else np.array(data)
+    return data
+
+
+def from_host(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        items = list(map(from_host, data))
+        return type(data)(*items) if hasattr(data, "_fields") else type(data)(items)
+    return array_of(data) if isinstance(data, np.ndarray) else data
+
+
+def host_step(function: Callable[..., Any], traceable: bool = True) -> Callable[..., Any]:
+    """One of NumPy's functions, run by NumPy. Its arrays are read, and those that it gives are uploaded."""
+    name = function.__name__
+
+    def step(*args: Any, **options: Any) -> Any:
+        if not traceable and context.current().tracing:
+            raise TraceError(f"{name} would give the same at every call of a traced function; pass its result in")
+        out = options.get("out")
+        found = function(*to_host(args), **{key: to_host(x) for key, x in options.items()})
+        return from_host(found) if out is None else result(value(found), out)
+
+    step.__name__, step.__doc__ = name, f"NumPy's `{name}`, which runs on the host."
+    return step

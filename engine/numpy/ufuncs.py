@@ -1,0 +1,314 @@
+"""What a ufunc does. NumPy's own picks the loop, and so every dtype; a function of the engine computes it."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+import twinshade as ts
+from twinshade.core.arrays import Array
+from twinshade.functions.shaping import stretch
+from twinshade.numpy import indexing
+from twinshade.numpy.arrays import Scalar, ndarray, xp
+from twinshade.numpy.operands import (
+    NUMBERS,
+    UNSET,
+    array_of,
+    cast,
+    refuse,
+    result,
+    supported,
+    target,
+    tiny,
+    value,
+    wrap,
+)
+from twinshade.shared import dtypes
+from twinshade.shared.dtypes import BOOL, INT32, DType, HostArray
+from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError
+from twinshade.shared.sizes import Size
+
+__all__ = ["ufunc"]
+
+_WEAK = {"int": int, "float": float}
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_REDUCTIONS = {"add": ts.sum, "multiply": ts.prod, "logical_and": ts.all, "logical_or": ts.any}
+_REAL_REDUCTIONS = _REDUCTIONS | {"maximum": ts.max, "minimum": ts.min, "fmax": ts.nanmax, "fmin": ts.nanmin}
+_SCANS = {"add": ts.cumsum, "multiply": ts.cumprod}
+_SCATTERS = {"add": "add", "multiply": "multiply", "maximum": "max", "minimum": "min"}
+_ASSOCIATIVE = {
+    *(*_REAL_REDUCTIONS, "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("gcd", "lcm", "hypot", "logaddexp", "logaddexp2"),
+}
+
+
+@lru_cache(maxsize=4096, typed=True)  # by type, since a dtype equals the Python type that it is the default for
+def _loop(own: np.ufunc, *kinds: Any, signature: Any = None, casting: Any = "same_kind") -> tuple[DType, ...]:
+    options = {"casting": casting} | ({} if signature is None else {"signature": signature})
+    return tuple(map(supported, own.resolve_dtypes(kinds, **options)))
+
+
+@cache
+def _direct(own: np.ufunc, *names: str) -> DType | None:
+    """The result's dtype, if the operands have the loop's own or are Python numbers that take it."""
+    arrays = {np.dtype(name) for name in names if name not in _WEAK}
+    if len(names) != own.nin or own.nout > 1 or len(arrays) != 1 or (own in _COMPARISONS and "int" in names):
+        return None
+    *inputs, output = _loop(own, *[_WEAK.get(name) or np.dtype(name) for name in names], None)
+    return output if set(inputs) == arrays and inputs[0] is not BOOL else None
+
+
+def _kind(x: Any) -> Any:
+    if type(x) in NUMBERS:
+        return int if type(x) is Size else type(x)
+    return float if type(x) is Array and x._node.weak else x.dtype
+
+
+def _is_turned(x: Any) -> bool:
+    """Whether its axes lie in memory in another order than their own."""
+    if type(x) is not ndarray or x._drawn is None or x.ndim < 2:
+        return False
+    strides = [abs(stride) for stride, n in zip(x.strides, x.shape, strict=True) if n > 1 and stride]
+    return strides != sorted(strides, reverse=True)
+
+
+def _outline(inputs: Sequence[Any], x: Array, order: Any) -> HostArray | None:
+    """A result follows its operands' layout, which decides whether its own reshapes are views."""
+    if order == "C" or (order == "K" and not any(map(_is_turned, inputs))):
+        return None
+    outlines: list[Any] = [operand._outline for operand in inputs if isinstance(operand, ndarray)]
+    kinds = [*(outline.dtype for outline in outlines), x.dtype.type]
+    made = np.nditer([*outlines, None], ["zerosize_ok"], None, kinds, order, itershape=x.shape)
+    return made.operands[-1]
+
+
+class ufunc:
+    """A function of elements, with the arguments and methods of NumPy's of the same name."""
+
+    __module__ = "twinshade.numpy"  # where a pickle finds each by its name
+
+    def __init__(self, own: np.ufunc, function: Callable[..., Any]) -> None:
+        self._own, self._function, self.__name__ = own, function, own.__name__
+        self.nin, self.nout, self.nargs, self.identity = own.nin, own.nout, own.nargs, own.identity
+        self.signature, self.types, self.resolve_dtypes = own.signature, own.types, own.resolve_dtypes
+
+    def __repr__(self) -> str:
+        return repr(self._own)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Most calls have no option, and operands that need no cast. This way takes them half the time."""
+        given: list[Any] = []
+        kinds = []
+        for x in () if options else args:
+            if type(x) is float or type(x) is int:
+                given.append(x)
+                kinds.append(type(x).__name__)
+            elif type(x) is Scalar or (type(x) is ndarray and (x._drawn is None or not _is_turned(x))):
+                given.append(x._held())
+                kinds.append(given[-1].dtype.char)
+        if len(given) != len(args) or (dtype := _direct(self._own, *kinds)) is None:
+            return self._call(*args, **options)
+        found = cast(self._function(*given), dtype)
+        return (ndarray if found.shape else Scalar)._own(found)
+
+    def _call(
+        self,
+        *args: Any,
+        out: Any = None,
+        where: Any = True,
+        casting: Any = "same_kind",
+        order: Any = "K",
+        dtype: Any = None,
+        subok: bool = True,
+        signature: Any = None,
+        **core: Any,
+    ) -> Any:
+        outs = self._outs(args, out)
+        if (core and not self.signature) or (where is not True and self.signature):
+            raise DTypeError(f"{self.__name__}() got an unexpected keyword argument {next(iter(core), 'where')!r}")
+        if dtype is not None:
+            if signature is not None:
+                raise DTypeError(f"{self.__name__}: cannot specify both 'signature' and 'dtype'")
+            signature = (None,) * self.nin + (supported(dtype),) * self.nout
+        if out is None and where is True and all(type(x) in NUMBERS or isinstance(x, np.generic | bool) for x in args):
+            return self._own(*args, casting=casting, **{"signature": signature} if signature else {})
+        inputs = [x if type(x) in NUMBERS or type(x) is Array else array_of(x) for x in args[: self.nin]]
+        if self._own in _COMPARISONS:
+            inputs = _comparable(*inputs)
+        kinds = (*map(_kind, inputs), *(None if x is None else x.dtype for x in outs))
+        loop = _loop(self._own, *kinds, signature=signature, casting=casting)
+        # The engine's functions type a Python number as NumPy does, and know shorter ways for some, as in x ** 2.
+        is_weak = loop[0] is loop[self.nin - 1] and loop[0] is not BOOL and not all(type(x) in NUMBERS for x in inputs)
+        given = [x if is_weak and type(x) in NUMBERS else value(x, own) for x, own in zip(inputs, loop, strict=False)]
+        found = self._function(*given, **core)
+        results = [
+            self._deliver(cast(x, own), place, where, inputs, order)
+            for x, own, place in zip(found if self.nout > 1 else [found], loop[self.nin :], outs, strict=True)
+        ]
+        return tuple(results) if self.nout > 1 else results[0]
+
+    def _outs(self, args: Sequence[Any], out: Any) -> Sequence[Any]:
+        if out is None and len(args) == self.nin:
+            return (None,) * self.nout
+        if not self.nin <= len(args) <= self.nargs or (out is not None and len(args) > self.nin):
+            raise DTypeError(f"{self.__name__}() takes {self.nin} operands, and its outputs by position or as out")
+        given = out if isinstance(out, tuple) else (out,)
+        outs = (*args[self.nin :], *[None] * (self.nargs - len(args))) if out is None else given
+        if len(outs) != self.nout:
+            raise ArgumentError(f"{self.__name__}: out must have exactly one entry for each of {self.nout} outputs")
+        if not all(x is None or type(x) is ndarray or isinstance(x, np.ndarray) for x in outs):
+            raise DTypeError(f"{self.__name__}: out must hold arrays")
+        return outs
+
+    def _deliver(self, x: Array, out: Any, where: Any, inputs: Sequence[Any], order: Any) -> Any:
+        if where is not True:
+            mask = value(xp.asarray(where).astype(bool, casting="safe"))
+            x = ts.where(mask, *((x, ts.zeros((), x.dtype)) if out is None else (value(x, out.dtype), value(out))))
+        if out is None:
+            refuse(self.__name__, order=bool(self.signature) and order not in "KC")
+            return wrap(x, None if self.signature else _outline(inputs, x, order)) if x.ndim else Scalar._own(x)
+        return result(x if self.signature else stretch(self.__name__, x, out.shape), out, "unsafe")
+
+    def _merge(self, a: Array, b: Array) -> Array:
+        return value(self(wrap(a), wrap(b)), a.dtype)
+
+    def _terms(self, method: str, array: Any, dtype: Any, out: Any, *args: Any, **options: Any) -> Array:
+        """The array in the dtype that the method computes in. NumPy's own, on a stand-in, raises what it would."""
+        x, run = value(array), getattr(self._own, method)
+        if out is not None and dtype is None:
+            options["out"] = np.empty_like(run(tiny(x), *args, **options), out.dtype)
+            wanted = self._own.resolve_dtypes((out.dtype, x.dtype, None), casting="unsafe", reduction=True)[0]
+            run(tiny(x), *args, **options)
+            return value(x, wanted)
+        return value(
+            x, run(tiny(x, 2 if self.__name__ not in _ASSOCIATIVE else 1), *args, dtype=dtype, **options).dtype
+        )
+
+    def reduce(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = UNSET,
+        where: Any = True,
+    ) -> Any:
+        out, has_start = out[0] if isinstance(out, tuple) else out, initial is not UNSET and initial is not None
+        options = {} if initial is UNSET else {"initial": 1 if has_start else None}
+        x = self._terms("reduce", array, dtype, out, axis, **options, where=True if where is True else np.array(True))
+        axes = tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+        start = value(initial, x.dtype).reshape(()) if has_start else None
+        is_empty, mask, neutral = any(x.shape[n] == 0 for n in axes), None, start
+        if self.identity is not None and (is_empty or where is not True):
+            neutral = value(np.array(self.identity).astype(x.dtype.type))
+        if where is not True:
+            mask = stretch(self.__name__, value(xp.asarray(where).astype(bool, casting="safe")), x.shape)
+        if is_empty:
+            found = ts.full([n for k, n in enumerate(x.shape) if k not in axes], neutral if start is None else start)
+        elif self.__name__ in _ASSOCIATIVE:
+            found = self._total(x if mask is None else ts.where(mask, x, neutral), axes)
+            found = found if start is None else self._merge(start, found)
+        elif not axes:
+            refuse(self.__name__, axis=start is not None)
+            found = x
+        else:
+            rows = list(ts.moveaxis(x, axes[0], 0))
+            found = rows.pop(0) if start is None else start
+            for n, row in enumerate(rows):
+                merged = self._merge(found, row)
+                found = merged if mask is None else ts.where(ts.moveaxis(mask, axes[0], 0)[n], merged, found)
+        if keepdims is not UNSET and keepdims:
+            found = found.reshape([1 if k in axes else n for k, n in enumerate(x.shape)])
+        return result(cast(found, x.dtype), out, "unsafe")
+
+    def _total(self, x: Array, axes: tuple[int, ...]) -> Array:
+        known = _REDUCTIONS if x.dtype.kind == "c" else _REAL_REDUCTIONS
+        if self.__name__ in known:
+            return cast(known[self.__name__](x, axes), x.dtype)
+        rows = ts.moveaxis(x, axes, range(len(axes)))
+        rows = rows.reshape(math.prod(rows.shape[: len(axes)]), *rows.shape[len(axes) :])
+        while len(rows) > 1:
+            even = len(rows) // 2 * 2
+            rows = ts.concat([self._merge(rows[:even:2], rows[1:even:2]), rows[even:]])
+        return rows[0]
+
+    def accumulate(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+        out = out[0] if isinstance(out, tuple) else out
+        x = self._terms("accumulate", array, dtype, out, axis)
+        axis = normalize_axis_index(axis or 0, x.ndim)
+        if self.__name__ in _SCANS and x.dtype.kind not in "bc":
+            return result(_SCANS[self.__name__](x, axis, x.dtype), out, "unsafe")
+        rows = ts.moveaxis(x, axis, 0)
+        if self.__name__ in _ASSOCIATIVE:
+            for step in (1 << n for n in range(max(len(rows) - 1, 0).bit_length())):
+                rows = ts.concat([rows[:step], self._merge(rows[:-step], rows[step:])])
+        elif len(rows):
+            rows = ts.stack(list(accumulate(rows, self._merge)))
+        return result(ts.moveaxis(rows, 0, axis), out, "unsafe")
+
+    def reduceat(self, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+        out, starts = out[0] if isinstance(out, tuple) else out, np.asarray(indices, int)
+        x = self._terms("reduceat", array, dtype, out, starts[:1] * 0, axis)
+        rows = ts.moveaxis(x, axis, 0)
+        if ((starts < 0) | (starts >= len(rows))).any():
+            raise IndexingError(f"{self.__name__}.reduceat: an index is out-of-bounds [0, {len(rows)})")
+        lengths = np.maximum(np.diff(starts, append=len(rows)), 1)
+        if self.__name__ in _SCATTERS and x.dtype.kind in "iuf":
+            ids = np.repeat(np.arange(len(starts)), lengths)
+            places = np.arange(len(ids)) + (starts - np.cumsum(lengths) + lengths)[ids]
+            segments = {"add": ts.segment_sum, "multiply": ts.segment_prod, "max": ts.segment_max}
+            found = segments.get(_SCATTERS[self.__name__], ts.segment_min)(rows[places], ids, len(starts))
+        else:
+            parts = (rows[a : a + n] for a, n in zip(starts, lengths, strict=True))
+            found = ts.concat([rows[:0], *(value(self.reduce(part, 0, x.dtype, keepdims=True)) for part in parts)])
+        return result(ts.moveaxis(found, 0, axis), out, "unsafe")
+
+    def outer(self, A: Any, B: Any, /, **options: Any) -> Any:
+        if self.nin != 2 or self.signature:
+            raise ArgumentError(f"{self.__name__}: outer product only supported for binary functions of elements")
+        a, b = array_of(A), array_of(B)
+        return self(a.reshape(a.shape + (1,) * b.ndim), b, **options)
+
+    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
+        if (b is None) != (self.nin == 1) or self.nout != 1 or self.signature:
+            raise ArgumentError(f"{self.__name__}.at: it needs one output, and a second operand only if it takes two")
+        numbers = wrap(ts.arange(target("at", a).size).reshape(a.shape))
+        chosen = indexing.getitem(numbers, indices)
+        others = [] if b is None else [xp.broadcast_to(b, chosen.shape).ravel()]
+        line, places = a.flatten(), chosen.ravel()
+        is_direct = self.__name__ in _SCATTERS and (a.dtype.kind in "iuf" or self._own is np.add) and a.dtype != bool
+        if is_direct and np.can_cast(others[0].dtype, a.dtype, "same_kind"):
+            updates, mode = value(others[0], a.dtype), _SCATTERS[self.__name__]
+            line = wrap(ts.scatter_along_axis(value(line), value(places, INT32), updates, 0, mode))
+        else:
+            for turn in _turns(np.asarray(places)):
+                line[places[turn]] = self(line[places[turn]], *(x[turn] for x in others))
+        a[...] = line.reshape(a.shape)
+
+
+def _turns(places: HostArray) -> list[HostArray]:
+    """The positions of each place's first use, then those of the second uses, and so on."""
+    order = np.argsort(places, kind="stable")
+    uses = np.arange(len(places)) - np.searchsorted(places[order], places[order])
+    return [order[uses == n] for n in range(uses.max(initial=-1) + 1)]
+
+
+def _comparable(a: Any, b: Any) -> list[Any]:
+    """Operands that compare alike, where no integer dtype holds both."""
+    for x, n, step in (a, b, 1), (b, a, -1):
+        if type(x) in NUMBERS or x.dtype.kind not in "iu":
+            continue
+        lo, hi = dtypes.bounds(x.dtype)
+        if type(n) is int and not lo <= n <= hi:
+            return [xp.zeros(x.shape, np.int8), 1 if n > 0 else -1][::step]
+        if x.dtype == np.uint64 and type(n) not in NUMBERS and n.dtype.kind == "i":
+            return [xp.where(n < 0, 1, x), xp.where(n < 0, 0, n).astype(np.uint64)][::step]
+    return [a, b]

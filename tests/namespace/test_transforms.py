@@ -1,0 +1,101 @@
+"""Arrays of `twinshade.numpy` among transforms, and the rest of `twinshade`."""
+
+from types import SimpleNamespace
+
+import numpy
+import pytest
+from numpy_calls import assert_same
+
+import twinshade as ts
+import twinshade.numpy as np
+
+HOST = numpy.arange(6.0).reshape(2, 3) / 7
+
+
+def test_jit_gives_back_the_dtype_and_keeps_every_digit_of_a_float(backend):
+    step = ts.jit(lambda x, dt: {"x": dt * x[:, ::2] + np.square(dt), "total": x.sum()})
+    for dt in 0.1, 0.3:
+        found = step(np.asarray(HOST), dt)
+        assert_same([found["x"], found["total"]], [dt * HOST[:, ::2] + dt**2, HOST.sum()])
+
+
+def test_grad_and_vmap(backend):
+    x = np.asarray(HOST)
+    assert_same(
+        ts.value_and_grad(lambda x: (x.T[1:] ** 3).sum())(x), [(HOST[:, 1:] ** 3).sum(), 3 * HOST**2 * [0, 1, 1]]
+    )
+    assert_same(ts.vmap(lambda row: row @ row)(x), (HOST**2).sum(1))
+
+
+def test_a_carry_that_starts_as_a_number_takes_the_width_of_the_body(backend):
+    line = np.asarray(HOST).ravel()
+    assert_same(ts.fori_loop(0, 6, lambda i, total: total + line[i], 0.1), 0.1 + HOST.sum())
+
+
+@pytest.mark.parametrize("transform", [ts.jit, ts.grad, ts.vmap, lambda f: ts.jit(lambda x: ts.jit(f)(x.copy()))])
+def test_a_write_that_would_not_reach_the_caller_raises(backend, transform):
+    def write(x):
+        x[:1] = 5
+        return x.sum()
+
+    with pytest.raises(ValueError, match="would not reach the caller"):
+        transform(write)(np.ones((2, 2)))
+
+
+def test_jit_refuses_to_write_to_an_array_that_it_closes_over(backend):
+    count = np.zeros(1)
+    with pytest.raises(ts.TraceError, match="made outside"):
+        ts.jit(lambda: count.fill(1))()
+    assert count.tolist() == [0]
+
+
+def test_jit_sees_writes_to_an_attribute(backend):
+    state, total = SimpleNamespace(x=np.zeros(3)[1:]), ts.jit(lambda state: state.x.sum())
+    for n in range(3):
+        state.x.base[...] = n
+        assert float(total(state)) == 2 * n
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, i: ts.jit(lambda x, i: x[i])(x, i),
+        lambda x, i: ts.jit(ts.vmap(lambda k: x[k]))(i),
+        lambda x, i: ts.scan(lambda carry, k: (carry, x[k]), 0, i)[1],
+    ],
+    ids=["jit", "vmap", "scan"],
+)
+def test_a_traced_index_out_of_range_raises(backend, read):
+    x = np.array([1.5, 2.5])
+    assert read(x, np.array([1, -2])).tolist() == [2.5, 1.5]
+    with pytest.raises(IndexError, match="size 2"):
+        read(x, np.array([0, 2**32]))
+
+
+def test_the_rest_of_twinshade_narrows_on_the_device(backend):
+    x, labels = np.asarray(HOST) * 1, np.arange(2) * 1
+    ts.compute(x, labels)
+    with ts.profile() as profile:
+        found = [ts.nn.softmax(x), ts.take(x, labels, 1), ts.asarray(labels)]
+        ts.compute(found)
+    assert not profile.transfers
+    assert [(type(y), y.dtype.name) for y in found] == [(ts.Array, name) for name in ("float32", "float32", "int32")]
+    numpy.testing.assert_allclose(found[1], HOST[:, :2], 1e-7)
+
+
+def test_lengths_may_vary_under_jit(backend):
+    traces = []
+
+    @ts.jit(dynamic={0: 0})
+    def centred(x):
+        traces.append(type(x))
+        return x - x.mean(0)
+
+    for n in 5, 7:
+        assert_same(centred(np.arange(n, dtype="f4")), numpy.arange(n, dtype="f4") - (n - 1) / 2)
+    assert traces == [np.ndarray]
+
+
+def test_a_checkpoint_keeps_the_width(backend, tmp_path):
+    ts.save_parameters(tmp_path / "w.safetensors", {"w": np.asarray(HOST).T})
+    assert np.asarray(ts.load_parameters(tmp_path / "w.safetensors")["w"]).tolist() == HOST.T.tolist()
