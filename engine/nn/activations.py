@@ -18,6 +18,7 @@ from twinshade.shared.ops.elementwise import pointwise
 
 _relu = pointwise("relu", lambda x: scalar.maximum(x, 0))
 # `x > 0` without its test for NaN, which costs the cpu backend a third more, where either answer will do.
+# It must not choose between `x` and 0: Mesa makes that a `min`, which drops NaN.
 _is_positive = elementwise("is_positive", lambda x: x > 0, takes=ANY)
 
 
@@ -76,7 +77,7 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> Array:
     """
     x, dtype = widened("elu", x)
     slope = coefficient("elu", "alpha", alpha)
-    is_positive = _is_positive(x)
+    is_positive = x > 0
     return cast(xp.where(is_positive, x, slope * xp.expm1(xp.where(is_positive, 0, x))), dtype)
 
 
@@ -88,7 +89,7 @@ def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
     """
     x, dtype = widened("celu", x)
     width = coefficient("celu", "alpha", alpha)
-    is_positive = _is_positive(x)
+    is_positive = x > 0
     return cast(xp.where(is_positive, x, width * xp.expm1(xp.where(is_positive, 0, x) / width)), dtype)
 
 
