@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
@@ -13,9 +14,10 @@ from twinshade.core.arrays import Array
 from twinshade.core.graph import Node
 from twinshade.core.host import is_array, to_host
 from twinshade.core.keeping import packing_of
+from twinshade.functions.promotion import has_wide
 from twinshade.shared import dtypes
 from twinshade.shared.definitions.op import Spec
-from twinshade.shared.dtypes import FLOAT64, DType, HostArray
+from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.formulas import Length
 from twinshade.shared.shapes import integer, integers, power_of_two
@@ -40,6 +42,10 @@ class Marked:
 
     def __init__(self, value: Any, names: Sequence[Hashable]) -> None:
         self.value, self.names = value, names
+
+
+def unmarked(leaf: Any) -> Any:
+    return leaf.value if type(leaf) is Marked else leaf
 
 
 class Options:
@@ -153,7 +159,7 @@ class Arguments:
 
     def _donate(self, leaf: Any) -> tuple[Any, ...]:
         first, kind = len(self.planes), self.take(leaf)
-        self.donated.append((leaf.value if type(leaf) is Marked else leaf, range(first, len(self.planes))))
+        self.donated.append((unmarked(leaf), range(first, len(self.planes))))
         return *kind, "donated"
 
     def take(self, leaf: Any) -> tuple[Any, ...]:
@@ -171,11 +177,15 @@ class Arguments:
         if kind is Marked:
             return self._take_marked(leaf)
         if is_float or isinstance(leaf, np.ndarray) or is_array(leaf):
-            host = to_host(leaf, self.floats if is_float else None, "jit", copy=False)
+            host = to_host(leaf, self.floats if is_float else None, "jit", copy=False, exact=self._is_wide)
             planes = [host.real.copy(), host.imag.copy()] if host.dtype.kind == "c" else [host]
             self.planes += planes
             spec = Spec(host.shape, dtypes.exact(planes[0].dtype))
-            return "float" if is_float else "array", spec, (not host.shape and spec.dtype is not FLOAT64,) * len(planes)
+            return (
+                "float" if is_float else "array",
+                spec,
+                (not (host.shape or dtypes.is_wide(spec.dtype)),) * len(planes),
+            )
         self.objects.append(leaf)
         try:
             hash(leaf)
@@ -187,6 +197,11 @@ class Arguments:
                 "numbers, strings, plain objects, or lists, tuples and dicts of them"
             ) from None
         return "static", kind, leaf
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        """Beside a wide array, other libraries' arrays keep their 64 bits."""
+        return has_wide(map(unmarked, self.leaves))
 
     def _take_marked(self, leaf: Marked) -> tuple[Any, ...]:
         if type(leaf.value) is int:

@@ -77,6 +77,7 @@ def _repeat(
     op: str, step: Callable[[Array, Any, Any], Any], init: Any, xs: Any, trips: Trips, count: Arrays = ()
 ) -> tuple[Any, Any]:
     """The last carry and the stacked results of `carry, result = step(i, carry, row)`."""
+    init, xs = snapshot((init, xs))
     carry, scanned = Nest(as_arrays(init, op)), Nest(xs)
     results: list[Nest] = []
 
@@ -138,7 +139,7 @@ def scan(
     (10, [0, 1, 3, 6])
     """
     check_callable(f, "scan")
-    xs = as_arrays(xs, "scan")
+    xs = as_arrays(xs, "scan", init)
     arrays = [x for x in trees.flatten(xs)[0] if x is not None]
     if not all(x.ndim for x in arrays):
         raise ShapeError("scan: xs holds a scalar, which has no rows; a list is a nest, so use ts.asarray on one")

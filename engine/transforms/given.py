@@ -4,24 +4,29 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from twinshade.core import trees
-from twinshade.core.arrays import Array, as_array, asarray
+from twinshade.core.arrays import Array, as_array, as_exact
 from twinshade.core.host import is_array
 from twinshade.functions.promotion import has_wide
 from twinshade.shared.dtypes import FLOAT64
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.sizes import Size
-from twinshade.transforms.arguments import Marked
+from twinshade.transforms.arguments import Marked, unmarked
+
+
+def _holds_wide(tree: Any) -> bool:
+    return has_wide(map(unmarked, trees.flatten(tree)[0]))
 
 
 def snapshot(tree: Any) -> Any:
-    """`tree` with our own arrays for other libraries', and with new handles for ours."""
+    """`tree` with new handles for our arrays, and our own for other libraries', which stay wide if one of ours is."""
+    from_host = as_exact if _holds_wide(tree) else as_array
 
     def convert(leaf: Any) -> Any:
         if type(leaf) is Array:
             return leaf.copy()
         if type(leaf) is Marked:
             return convert(leaf.value)
-        return asarray(leaf) if is_array(leaf) and type(leaf) is not Size else leaf
+        return from_host(leaf, "asarray") if is_array(leaf) and type(leaf) is not Size else leaf
 
     return trees.map_leaves(convert, tree)
 
@@ -37,10 +42,12 @@ def check_callable(fn: Any, op: str) -> None:
 
 
 def as_arrays(tree: Any, op: str, others: Any = ()) -> Any:
-    """Beside a wide array, there or among `others`, a Python float keeps its 64 bits."""
-    is_wide = has_wide(trees.flatten((tree, others))[0])
+    """Beside a wide array, there or among `others`, Python floats and other libraries' arrays keep their 64 bits."""
+    is_wide = _holds_wide((tree, others))
 
     def convert(leaf: Any) -> Array:
+        if is_wide and is_array(leaf):
+            return as_exact(leaf, op)
         x = as_array(leaf, op, FLOAT64 if type(leaf) is float and is_wide else None)
         x._node.weak |= type(leaf) is float  # so that it promotes as it would have
         return x

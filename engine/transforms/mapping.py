@@ -72,6 +72,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_s
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
         axes = [*_axes("in_axes", in_axes, args), *_axes("in_axes", 0, kwargs)]
+        leaves = snapshot(leaves)
         batch = Nest({n: _to_front(leaves[n], axis) for n, axis in enumerate(axes) if axis is not None})
         sizes = [*(x.shape[0] for x in batch.planes), *given]
         if not sizes:

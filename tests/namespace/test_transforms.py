@@ -27,6 +27,36 @@ def test_grad_and_vmap(backend):
     assert_same(ts.vmap(lambda row: row @ row)(x), (HOST**2).sum(1))
 
 
+STAMPS = 1.7e9 + numpy.arange(3.0)
+
+
+@pytest.mark.parametrize(
+    "host", [STAMPS, STAMPS.astype("i8") ** 2 // 1000, STAMPS * 1j], ids=["float", "int", "complex"]
+)
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda x, h: ts.jit(np.add)(x, h),
+        lambda x, h: ts.jit(np.add, dynamic={0: {0: "n"}, 1: {0: "n"}})(x, h),
+        lambda x, h: np.stack([ts.jit(np.add)(x[i], h[i]) for i in range(3)]),
+        lambda x, h: ts.jit(lambda x: ts.jit(np.add)(x, h))(x),
+        lambda x, h: ts.vmap(np.add)(x, h),
+        lambda x, h: ts.vmap(np.add, (0, None))(x[None], h)[0],
+        lambda x, h: ts.scan(lambda x, row: (x, x + row), x, h[None])[1][0],
+        lambda x, h: ts.scan(lambda h, row: (h, row + h), h, x[None])[1][0],
+        lambda x, h: ts.cond(True, np.add, np.subtract, x, h),
+    ],
+    ids=["jit", "dynamic", "scalars", "nested", "vmap", "unmapped", "rows", "carry", "cond"],
+)
+def test_numpys_own_arrays_keep_their_width_beside_a_wide_argument(backend, add, host):
+    assert_same(add(np.asarray(-host[::-1]), host), host - host[::-1])
+
+
+def test_grad_keeps_the_width_of_numpys_own_array_beside_a_wide_argument(backend):
+    slope = ts.grad(lambda h, x: np.sum((x - h) ** 2))(STAMPS, np.asarray(STAMPS[::-1]))
+    assert np.asarray(slope).tolist() == [-4, 0, 4]
+
+
 def test_a_carry_that_starts_as_a_number_takes_the_width_of_the_body(backend):
     line = np.asarray(HOST).ravel()
     assert_same(ts.fori_loop(0, 6, lambda i, total: total + line[i], 0.1), 0.1 + HOST.sum())
