@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test conformance bench lint browser drivers chromium glslang
+.PHONY: demo test conformance bench lint docs dist browser drivers chromium glslang
 
 demo: $(VENV)/.models drivers
 	$(BIN)/python examples/classify.py $(if $(IMAGE),"$$IMAGE")
@@ -23,6 +23,17 @@ lint: $(VENV)/.lint
 	rm -rf build/typed && mkdir -p build/typed
 	cp -Rp engine build/typed/twinshade && cp -Rp backends shared build/typed/twinshade/
 	cd build/typed && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p twinshade
+
+# The site keeps the repository's layout, so one link serves both.
+docs: $(VENV)/.docs
+	rm -rf build/manual && mkdir -p build/manual/examples
+	cp -R README.md CONTRIBUTING.md LICENSE docs build/manual && cp examples/*.py build/manual/examples
+	$(BIN)/zensical build --clean --strict
+
+dist: $(VENV)/.dist
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/twine check --strict dist/*
 
 browser: node_modules/.installed chromium
 	npm run --silent check

@@ -48,7 +48,7 @@ from twinshade.transforms.tuning import tune
 # isort: split
 from twinshade import text  # last, since it is written with all of the above
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["Array", "array", "asarray", "compute"]
 __all__ += functions.__all__  # type: ignore[attr-defined]  # NumPy's names

@@ -1,11 +1,11 @@
-"""Writes docs/reference.md from the public names and their docstrings: `python scripts/reference.py`.
+"""Writes the reference from the public names and their docstrings: `python scripts/reference.py`.
 
 It also appends new names and signatures to tests/added_interface.txt, which holds later changes to them.
 """
 
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,14 +14,29 @@ import twinshade as ts
 import twinshade.numpy
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "reference.md"
+INDEX, FOLDER = ROOT / "docs" / "reference.md", ROOT / "docs" / "reference"
 RELEASED, ADDED = ROOT / "tests" / "released" / "interface.txt", ROOT / "tests" / "added_interface.txt"
 OPENING = """# Reference
 
 These are all of the public names. Anything else in the package is internal and may change. `scripts/reference.py`
-writes this page from the docstrings, whose examples the tests run with `ts` and `np` imported.
+writes these pages from the docstrings, whose examples the tests run with `ts` and `np` imported.
 """
 NUMPY = "[This namespace](numpy-namespace.md) is imported by itself. NumPy's manual describes each of its names."
+# The page of each name in `ts` itself, by the module or folder that defines it. A namespace has a page of its own.
+TOPICS = {
+    "Arrays": "core.arrays inspection promotion packing",
+    "Making arrays": "creation tapers",
+    "Maths": "arithmetic transcendental complexes bounding comparisons logic missing_values polynomials",
+    "Shapes": "shaping rearranging joining padding splicing diagonals",
+    "Indexing": "brackets gathering scattering positions",
+    "Statistics": "statistics summaries scans histograms samples",
+    "Sorting and sets": "sorting sets",
+    "Products": "products subscripts",
+    "Transforms": "transforms",
+    "Models and files": "importers exporting checkpoints",
+    "Devices and tools": "runtime testing",
+    "Errors": "",
+}
 
 
 def public(namespace: ModuleType = ts, prefix: str = "ts.") -> Iterator[tuple[str, Any]]:
@@ -75,36 +90,49 @@ def attributes(kind: type) -> list[str]:
 
 def _entry(name: str, member: Any) -> str:
     text, marker, example = (inspect.getdoc(member) or "").partition(">>>")
-    parts = [f"### `{name}{parameters(member)}`", text.strip()]
+    signature = parameters(member)
+    parts = [f"## `{name}`", *([f"`{name}{signature}`"] if signature else []), text.strip()]
     if marker:
         parts.append(f"```pycon\n{marker}{example}\n```")
     if inspect.isclass(member) and (own := attributes(member)):
-        parts.append(", ".join(f"`{text.partition('(')[0]}`" for text in own))
+        parts.append(_listed(text.partition("(")[0] for text in own))
     return "\n\n".join(parts)
 
 
-def page() -> str:
-    sections: dict[str, list[str]] = defaultdict(list)
-    values, first_names = [], {}
-    for name, member in public():
-        if not is_ours(member):
-            values.append(f"`{name}`")
-            continue
-        module = member.__module__.split(".")
-        title = name.rpartition(".")[0] if name.count(".") > 1 else "Arrays, devices and tools"
-        if name.count(".") == 1 and module[1] == "functions":
-            title = f"Functions: {module[2].replace('_', ' ')}"
-        elif inspect.isclass(member) and issubclass(member, BaseException):
-            title = "Errors"
-        home = f"{name.rpartition('.')[0]}.{getattr(member, '__name__', '')}"
-        if home != name and first_names.setdefault(home, dict(public()).get(home)) is member:
-            sections[title].append(f"### `{name}`\n\nAnother name for `{home}`.")
-        else:
-            sections[title].append(_entry(name, member))
-    body = [f"## {title}\n\n" + "\n\n".join(entries) for title, entries in sorted(sections.items())]
-    body += ["## Dtypes and constants", ", ".join(values), "## twinshade.numpy", NUMPY]
-    body.append(", ".join(f"`{name.removeprefix('ts.numpy.')}`" for name in numpy_names()))
-    return "\n\n".join([OPENING.strip(), *body]) + "\n"
+def _topic(name: str, member: Any) -> str:
+    if name.count(".") > 1:
+        return ".".join(name.split(".")[:2])
+    if inspect.isclass(member) and issubclass(member, BaseException):
+        return "Errors"
+    home = member.__module__.removeprefix("twinshade.").removeprefix("functions.")
+    for topic, modules in TOPICS.items():
+        if {home, home.partition(".")[0]} & set(modules.split()):
+            return topic
+    raise LookupError(f"{name} is on no page; add {home} to TOPICS")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def pages() -> dict[Path, str]:
+    """The text of each section's page, and of the index that lists every name."""
+    members = dict(public())
+    sections: dict[str, dict[str, str]] = defaultdict(dict, {topic: {} for topic in TOPICS})
+    for name, member in members.items():
+        if is_ours(member):
+            home = f"{name.rpartition('.')[0]}.{getattr(member, '__name__', '')}"
+            is_alias = home != name and members.get(home) is member
+            entry = f"## `{name}`\n\nAnother name for `{home}`." if is_alias else _entry(name, member)
+            sections[_topic(name, member)][name] = entry
+    written, index = {}, [OPENING.strip()]
+    for title, entries in sections.items():
+        path = FOLDER / f"{title.removeprefix('ts.').lower().replace(' ', '-')}.md"
+        written[path] = [f"# {title}", *entries.values()]
+        index += [f"## [{title}](reference/{path.name})", _listed(entries)]
+    index += ["## Dtypes and constants", _listed(name for name, member in members.items() if not is_ours(member))]
+    index += ["## twinshade.numpy", NUMPY, _listed(name.removeprefix("ts.numpy.") for name in numpy_names())]
+    return {path: "\n\n".join(parts) + "\n" for path, parts in {INDEX: index, **written}.items()}
 
 
 def interface() -> list[str]:
@@ -123,6 +151,7 @@ def promised() -> list[str]:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
     with ADDED.open("a", encoding="utf-8") as added:  # earlier lines stay, so a break still fails its test
         added.writelines(f"{line}\n" for line in sorted(set(interface()) - set(promised())))

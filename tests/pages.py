@@ -5,10 +5,16 @@ import re
 from support import ROOT
 
 
-def run_page(name):
-    """The names that the page's Python blocks define. A traceback gives the page's own line numbers."""
-    path, names = ROOT / "docs" / name, {"__name__": "page"}
-    text = path.read_text(encoding="utf-8")
-    for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], str(path), "exec"), names)
+def examples(name, language="python"):
+    """Each block of the page, after blank lines, so that a traceback gives the page's own line numbers."""
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    blocks = re.finditer(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks]
+
+
+def run_page(name, **given):
+    """The names that the page's Python blocks define."""
+    names = {"__name__": "page", **given}
+    for block in examples(name):
+        exec(compile(block, str(ROOT / "docs" / name), "exec"), names)
     return names

@@ -5,18 +5,17 @@ import runpy
 
 import numpy as np
 import pytest
-from pages import run_page
+from pages import examples, run_page
 from signatures import is_compatible, split
 from support import ROOT
 
 import twinshade as ts
 
 REFERENCE = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
-README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+    return examples("../README.md", language)
 
 
 def test_every_call_that_was_promised_is_still_accepted():
@@ -48,7 +47,8 @@ def test_a_signature_may_grow_but_not_break(before, extended, broken):
 
 
 def test_the_reference_is_current():
-    assert REFERENCE["PAGE"].read_text(encoding="utf-8") == REFERENCE["page"](), "run scripts/reference.py"
+    written = {path: path.read_text(encoding="utf-8") for path in (REFERENCE["INDEX"], *REFERENCE["FOLDER"].iterdir())}
+    assert written == REFERENCE["pages"](), "run scripts/reference.py"
 
 
 def test_the_readmes_example_runs(capsys):
@@ -58,7 +58,7 @@ def test_the_readmes_example_runs(capsys):
 
 def test_the_readme_shows_the_real_op_and_its_real_programs():
     definition = (ROOT / "shared" / "ops" / "padding.py").read_text(encoding="utf-8")
-    shown = {"python": (blocks("python")[1], definition)}
+    shown = {"python": (blocks("python")[2], definition)}
     for language, backend in (("glsl", "webgl"), ("wgsl", "webgpu")):
         plan = ts.explain(lambda x: ts.pad(x, 4), np.ones(8), backend=backend)
         shown[language] = blocks(language)[0], plan.launches[0].source
@@ -68,7 +68,7 @@ def test_the_readme_shows_the_real_op_and_its_real_programs():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")):
         prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
         for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
@@ -84,3 +84,16 @@ def test_the_page_on_adding_an_op_adds_a_working_one():
 def test_the_page_on_parity_runs():
     names = run_page("parity.md")
     assert names["plan"].launches and names["p"].launches
+
+
+def test_the_page_on_indexing_runs(backend):
+    assert len(set(run_page("indexing.md")["rows"].tolist())) == 8
+
+
+def test_the_page_on_tfjs_kernels_runs(backend):
+    assert np.all(run_page("tfjs-kernels.md")["y"] == 6)
+
+
+def test_the_site_lists_every_page():
+    listed = set(re.findall(r"docs/\S+\.md", (ROOT / "mkdocs.yml").read_text(encoding="utf-8")))
+    assert listed == {page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")}

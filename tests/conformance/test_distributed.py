@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper, save
+from pages import run_page
+from PIL import Image
 from support import assert_close
 
 import twinshade as ts
@@ -141,3 +143,18 @@ def test_mistakes_are_named(model, here, tmp_path):
     ]:
         with pytest.raises(error, match=words):
             ts.distributed.map_model(chosen, items, read=read)
+
+
+def test_the_manual(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 3, 4, 4]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "g", [x], [y])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "model.onnx")
+    for name, colour in ("a.jpg", "black"), ("b.jpg", "white"):
+        Image.new("RGB", (4, 4), colour).save(name)
+    images = rng.standard_normal((40, 3, 4, 4), np.float32)
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, processes=False) as cluster:
+        page = run_page("production.md", ts=ts, scheduler=cluster.scheduler_address, images=images)
+        page["client"].close()
+    assert_close(page["logits"], -images)
+    assert [float(result["y"].mean()) for result in page["results"]] == [0, -1]

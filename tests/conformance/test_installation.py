@@ -7,8 +7,10 @@ import sys
 import tomllib
 
 import pytest
+from language_models import write_folder
 from onnx import TensorProto, helper, save
-from support import ROOT
+from pages import examples
+from support import ROOT, sample
 
 RUN_A_MODEL = """
 import numpy as np, twinshade as ts
@@ -17,6 +19,15 @@ model = ts.load("model.onnx")
 for backend in ("webgpu", "webgl"):
     with ts.use_backend(backend):
         assert model.run({"x": [[-1, 2]]})["y"].tolist() == [[0, 2]]
+"""
+README = f"""
+import numpy as np, torch, twinshade as ts
+x, module = np.array([[-1, 2]], np.float32), torch.nn.Linear(2, 3)
+{examples("../README.md")[1]}
+assert outputs["y"].tolist() == [[0, 2]]
+with ts.profile() as profile:
+    assert torch.allclose(fast(torch.tensor(x)), module(torch.tensor(x)), atol=1e-5)
+assert profile.launches
 """
 WITHOUT_THE_EXTRA = """
 import importlib.util, numpy as np, twinshade as ts
@@ -38,9 +49,11 @@ def run(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
-    def run(program, *arguments):
+    def run(program, *arguments, **variables):
         command = [tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin") / program, *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment | variables, input="", capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -67,3 +80,20 @@ def test_from_git(run):
     run("pip", "install", f"twinshade[models] @ git+{ROOT.as_uri()}")
     run("python", "-c", RUN_A_MODEL)
     assert "self-check: ok" in run("twinshade", "doctor")
+
+
+@pytest.mark.parametrize("source", sample(["wheel", "git"], 0))
+def test_a_chat_and_a_compiled_module(run, tmp_path, source):
+    torch = pytest.importorskip("torch")
+    run("python", "-m", "pip", "install", "--upgrade", "pip")
+    address = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run("pip", "wheel", "--no-deps", address)
+        address = next(tmp_path.glob("twinshade-*.whl")).as_uri()
+    run("pip", "install", f"twinshade[models,text] @ {address}", f"torch=={torch.__version__.partition('+')[0]}")
+    (tmp_path / "llama").mkdir()
+    chat = "chat", write_folder(tmp_path / "llama"), "--prompt", "tell me", "--max-tokens", "5"
+    want = run("twinshade", *chat, TWINSHADE_BACKEND="cpu")
+    for backend in ("webgpu", "webgl"):
+        run("python", "-c", README, TWINSHADE_BACKEND=backend)
+        assert run("twinshade", *chat, TWINSHADE_BACKEND=backend) == want != "\n"

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pytest
 from novelty import watching
+from pages import run_page
 from support import cached_file
 
 import twinshade as ts
@@ -251,3 +252,10 @@ def test_launches(rng, name, most):
     else:
         path, inputs = classifier(name), [np.zeros((1, 3, 224, 224), np.float32)]
     assert len(ts.explain(ts.load(path), *inputs, backend="webgpu").launches) <= most
+
+
+def test_the_manual(backend):
+    path, page = download(MINILM, "onnx/model.onnx"), run_page("models.md")
+    feed = {"input_ids": page["ids"], "attention_mask": page["ids"] * 0 + 1, "token_type_ids": page["ids"] * 0}
+    want = reference(path, feed)["last_hidden_state"]
+    np.testing.assert_allclose(page["outputs"]["last_hidden_state"], want, atol=1e-4)
