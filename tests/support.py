@@ -25,6 +25,12 @@ HEADLESS = {"standalone": True, **({"backend": "egl"} if sys.platform == "linux"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX's files")
 BACKENDS = ("webgpu", "webgl", "cpu")
 ROOT = Path(__file__).resolve().parent.parent
+# Statements that lose `device`.
+LOSE = {
+    "webgpu": "device.gpu.destroy()",
+    # A context cannot be made to reset on demand, so this one only says that it did.
+    "webgl": "type(gl := device.context).error = property(lambda c: 'GL_CONTEXT_LOST' if c is gl else 'GL_NO_ERROR')",
+}
 
 
 def assert_close(got, want, rtol=None, atol=None, *, elementwise=False):

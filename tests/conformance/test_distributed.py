@@ -147,14 +147,14 @@ def test_mistakes_are_named(model, here, tmp_path):
 
 def test_the_manual(tmp_path, monkeypatch, rng):
     monkeypatch.chdir(tmp_path)
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 3, 4, 4]) for name in "xy")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 3, 5, 5]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "g", [x], [y])
     save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "model.onnx")
     for name, colour in ("a.jpg", "black"), ("b.jpg", "white"):
-        Image.new("RGB", (4, 4), colour).save(name)
-    images = rng.standard_normal((40, 3, 4, 4), np.float32)
-    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, processes=False) as cluster:
+        Image.new("RGB", (5, 5), colour).save(name)
+    images = rng.standard_normal((40, 3, 5, 5), np.float32)
+    with distributed.LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster:
         page = run_page("production.md", ts=ts, scheduler=cluster.scheduler_address, images=images)
         page["client"].close()
     assert_close(page["logits"], -images)
-    assert [float(result["y"].mean()) for result in page["results"]] == [0, -1]
+    assert [float(result.mean()) for result in page["results"]] == [0, -1]

@@ -20,6 +20,7 @@ from language_models import (
     few,
     recorded,
     tiny_tokens,
+    tokenizer,
     write_folder,
     write_gguf,
 )
@@ -192,3 +193,19 @@ def test_perplexity_of_smollm2(kind, tmp_path):
     llama("quantize", whole, tmp_path / "m.gguf", kind)
     assert len({tensor.tensor_type for tensor in gguf.GGUFReader(tmp_path / "m.gguf").tensors}) > 1
     assert_same_perplexity(tmp_path / "m.gguf", tmp_path)
+
+
+@pytest.mark.parametrize("name", sample(["webgpu", "webgl"], 0))
+def test_a_chat_of_ten_thousand_tokens(name, tmp_path):
+    folder, messages = write_folder(tmp_path, max_position_embeddings=16384), []
+    with ts.use_backend(name):
+        lm = ts.text.load(folder)
+        while lm.usage.prompt_tokens < 10_000:
+            held = lm.usage.prompt_tokens
+            messages.append({"role": "user", "content": PROSE[len(messages) * 200 :][:400]})
+            ids, answer = lm.encode(messages), lm.generate(messages, 20)
+            messages.append({"role": "assistant", "content": answer})
+            assert lm.usage.reused_tokens >= held - 1
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    want = model.generate(torch.tensor([ids]), max_new_tokens=20, do_sample=False)[0, len(ids) :]
+    assert answer and answer == tokenizer().decode(want.tolist()).rstrip("\ufffd")

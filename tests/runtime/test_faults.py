@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_close, run_python
+from support import LOSE, assert_close, run_python
 
 import twinshade as ts
 from twinshade.backends.common.source import Writer
@@ -105,13 +105,6 @@ def test_the_interpreter_exits_cleanly_with_work_in_flight(name):
     """
     done = run_python(code, TWINSHADE_BACKEND=name)
     assert (done.stdout, done.stderr) == ("2.0\n", "")
-
-
-LOSE = {
-    "webgpu": "device.gpu.destroy()",
-    # A context cannot be made to reset on demand, so this one only says that it did.
-    "webgl": "type(gl := device.context).error = property(lambda c: 'GL_CONTEXT_LOST' if c is gl else 'GL_NO_ERROR')",
-}
 
 
 @GPUS
