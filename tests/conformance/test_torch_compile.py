@@ -135,6 +135,38 @@ def test_a_compiled_optimiser(backend):
     assert_same(ours.state_dict(), theirs.state_dict())
 
 
+def test_an_optimiser_that_writes_through_data(backend):
+    class Plain(torch.optim.Optimizer):
+        def step(self):
+            for p in self.param_groups[0]["params"]:
+                p.data.sub_(p.grad, alpha=0.1)
+
+    module, x = nn.Sequential(nn.Linear(3, 3)), torch.randn(2, 3)
+    fast = compiled(module)
+    fast(x).sum().backward()
+    Plain(module.parameters(), {}).step()
+    assert_same(fast(x), module(x))
+
+
+def test_checkpoints_around_ops_that_may_be_random(backend):
+    def checkpointed(fn):
+        return compiled(lambda x: torch.utils.checkpoint.checkpoint(fn, x, use_reentrant=False))
+
+    x, ones = torch.randn(2, 4, 5, 6, requires_grad=True), torch.ones(50, requires_grad=True)
+    attend = BACKWARD["attention"]
+    assert_same(*(torch.autograd.grad(fn(x).square().sum(), x) for fn in (checkpointed(attend), attend)))
+    y = checkpointed(lambda x: F.dropout(x) * torch.rand_like(x) * x)(ones)
+    assert_same(torch.autograd.grad(y.sum(), ones)[0], 2 * y)
+
+
+def test_gradients_of_a_mixture_of_experts(backend):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 2, "num_experts_per_tok": 2}
+    config = transformers.OlmoeConfig(num_hidden_layers=1, num_experts=3, initializer_range=0.5, **sizes)
+    module, x = transformers.OlmoeModel(config).layers[0].mlp, torch.randn(2, 3, 8)
+    assert_same(*(torch.autograd.grad(fn(x).sin().sum(), module.parameters()) for fn in (compiled(module), module)))
+
+
 @torch.no_grad()
 def test_weights_are_uploaded_once_and_again_when_they_change(gpu):
     module, x = nn.Sequential(nn.Linear(16, 64), nn.BatchNorm1d(64)).eval(), torch.randn(4, 16)
@@ -278,6 +310,8 @@ def test_missing_ops_are_listed_and_run_in_pytorch_only_if_asked(backend):
     with ts.profile() as p:
         assert_same(compiled(fn, options={"fallback": True})(x), fn(x))
     assert "1 aten.igamma.default call" in str(p)
+    with pytest.raises(Exception, match=r"sparse tensors.*register_op$"):  # where a fallback would not help
+        compiled(nn.Sequential(nn.Embedding(3, 2, sparse=True)))(torch.tensor([1])).sum().backward()
     with pytest.raises(Exception, match="no option 'fast'"):
         compiled(fn, options={"fast": True})(x)
 

@@ -10,6 +10,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.checkpoint import CheckpointPolicy
 
 from twinshade.importers.model import precision_named
 from twinshade.importers.pytorch import resident
@@ -32,7 +33,7 @@ _UNREAD = {  # the arguments of backward ops that our lowerings do without, so t
     torch.ops.aten.max_pool3d_with_indices_backward.default: (7,),
 }
 
-register_optimizer_step_post_hook(resident.count_fused_step)
+register_optimizer_step_post_hook(resident.count_step)
 
 
 def compile_graph(
@@ -83,9 +84,19 @@ def _roles(graph: fx.GraphModule, is_training: bool) -> Roles:
     )
 
 
+def _keep_draws(node: fx.Node) -> None:
+    """A checkpoint saves the results of an op that may be random, since to draw again takes PyTorch's generator."""
+    del node.meta["recompute"]
+    for result in [node] if torch.is_tensor(node.meta["val"]) else node.users:
+        if result.users:
+            result.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+
+
 def _partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     for node in joint.graph.nodes:
         for position in _UNREAD.get(node.target, ()):
             node.update_arg(position, None)
+        if "recompute" in node.meta and torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            _keep_draws(node)
     with torch._functorch.config.patch(recompute_views=True):  # a view costs us nothing
         return min_cut_rematerialization_partition(joint, inputs, **options)

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 from twinshade.importers.program import TensorInfo
 from twinshade.shared.dtypes import HostArray
 
+CHECKS = ("aten._assert_scalar.default",)  # they have no results, and every output waits for them
+RECURRENT = ("rnn_tanh", "rnn_relu", "gru", "lstm")
+STAND_INS = "twinshade"  # the namespace of ops that a trace has in place of ATen's of the same names
+
 
 class Use(NamedTuple):
     """Stands for a value among a call's arguments. A number, such as a size, flows as a tensor of rank 0."""

@@ -89,8 +89,12 @@ def saved(tensor: torch.Tensor) -> Array:
     return _saved[tensor.untyped_storage()]
 
 
-def count_fused_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    """A fused optimiser changes its parameters without counting a version."""
-    for group in optimizer.param_groups:
-        if group.get("fused"):
-            torch.autograd.graph.increment_version([p for p in group["params"] if p.grad is not None])
+def count_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """A fused optimiser changes its parameters without counting a version, as does one that writes through `.data`."""
+    if not torch.compiler.is_dynamo_compiling():
+        trained = (p for group in optimizer.param_groups for p in group["params"] if p.grad is not None)
+        torch.autograd.graph.increment_version([p for p in trained if _is_held(p)])
+
+
+def _is_held(tensor: torch.Tensor) -> bool:
+    return torch._C._has_storage(tensor) and tensor.untyped_storage() in _held

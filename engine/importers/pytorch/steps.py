@@ -20,7 +20,7 @@ from twinshade.importers.parameters import Replaceable
 from twinshade.importers.program import Program, TensorInfo
 from twinshade.importers.pytorch import ops  # noqa: F401  (importing registers the lowerings)
 from twinshade.importers.pytorch.fallback import in_pytorch
-from twinshade.importers.pytorch.listing import Call, Listing, Made, Use, packet_of
+from twinshade.importers.pytorch.listing import CHECKS, Call, Listing, Made, Use, packet_of
 from twinshade.importers.pytorch.lowering import (
     Lowering,
     as_tensor,
@@ -36,7 +36,6 @@ from twinshade.importers.widths import device_dtype, is_exact
 from twinshade.shared.dtypes import HostArray
 
 KEY = "%random key"  # one for a whole run, so that its random ops do not split it
-CHECKS = ("aten._assert_scalar.default",)  # they have no results, and every output waits for them
 
 
 def program_of(
@@ -50,7 +49,8 @@ def program_of(
     """`outputs` describes those of the listing, where more is known than their names."""
     builder = _Builder(fallback)
     steps = builder.steps(listing)
-    refuse_unsupported(builder.missing, ", or let PyTorch run them on the host with the option fallback=True")
+    other_way = ", or let PyTorch run them on the host with the option fallback=True"
+    refuse_unsupported(builder.missing, other_way * all(map(_is_operator, builder.missing)))
     if any(KEY in step.inputs for step in steps):
         steps.append(Step(KEY, "key", [], [KEY], lambda: [next_key()], is_prelude=True))
     outputs = list(map(TensorInfo, listing.outputs)) if outputs is None else outputs
@@ -101,9 +101,14 @@ class _Builder:
         lowering = find_lowering(call.op)
         if lowering and lowering.takes(call.arguments, call.keywords):
             return lowering
-        if not self.fallback or not re.fullmatch(r"\w+\.\w+\.\w+", call.op):  # which is not one of PyTorch's operators
+        if not self.fallback or not _is_operator(call.op):
             self.missing.append(call.op.removesuffix(".default"))
         return Lowering(partial(in_pytorch, call), "either", ())
+
+
+def _is_operator(op: str) -> bool:
+    """Whether PyTorch could run it from a listing's arguments."""
+    return bool(re.fullmatch(r"(?!python\.|higher_order\.)[\w.]+", op))
 
 
 def _found(item: Any, kind: type) -> Iterator[Any]:

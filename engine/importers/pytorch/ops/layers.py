@@ -46,6 +46,11 @@ def grouped_product(x: Array, weights: Array, ends: Maybe, bias: Maybe = None, n
     return ts.sum(ts.where((groups == ts.arange(ends.size)[:, None])[..., None], x @ weights, 0), axis=0)
 
 
+@lowers("grouped_mm_fallback_backward", namespace="transformers")
+def grouped_product_backward(x: Array, weights: Array, ends: Array, g: Array) -> Any:
+    return ts.vjp(lambda x, weights: grouped_product(x, weights, ends), x, weights)[1](g)
+
+
 def _last(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
