@@ -79,6 +79,30 @@ def test_mistakes_are_named():
             call()
 
 
+class Difference(nn.Module):
+    def forward(self, a, b):
+        return {"x.y": a - b, "x": {"y": a + b}}
+
+
+def test_arguments_by_position_are_in_the_order_of_forward_and_like_paths_stay_apart(backend):
+    module, (a, b) = Difference(), torch.randn(2, 3)
+    assert_same(ts.from_torch(module, {"b": b, "a": a})(a, b), module(a, b))
+
+
+def test_an_example_that_does_not_fit_is_named():
+    module, x = nn.Linear(2, 2), torch.ones(2)
+    wrong = {
+        r"Linear.forward\(input\): too many": lambda: ts.from_torch(module, (x, x)),
+        "as one argument, put it in a tuple": lambda: ts.from_torch(module, {"x": x}),
+        "kwargs must be a dict, not Tensor": lambda: ts.from_torch(module, x, x),
+        "TorchScript": lambda: ts.from_torch(torch.jit.ScriptModule(), x),
+        r"model\(\*\*inputs\)": lambda: ts.from_torch(module, x)({"input": x}),
+    }
+    for message, call in wrong.items():
+        with pytest.raises((ts.InputError, ts.ArgumentError), match=message):
+            call()
+
+
 def test_dynamic_shapes_are_lengths(gpu):
     module = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
     axes = {"src": {0: Dim("batch"), 1: Dim("tokens", max=20)}}
@@ -153,6 +177,80 @@ def test_training_follows_pytorch_and_goes_back_by_load_state_dict(backend):
     other = network()
     other.load_state_dict({name: torch.from_dlpack(x) for name, x in (carried[0] | carried[1]).items()}, strict=False)
     torch.testing.assert_close(other.state_dict(), module.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+def assert_same_gradients(model, module, x):
+    y = module(x)
+    g = torch.randn_like(y)
+    got, pull = ts.vjp(lambda params: model.apply(params, x), model.parameters)
+    assert_same((got, *pull(g.numpy())[0].values()), (y, *torch.autograd.grad(y, module.parameters(), g)))
+
+
+def with_a_constant_part(h):
+    with torch.autocast("cpu", enabled=False), torch.no_grad():
+        target = h * 2
+        target += h
+        target[0] = h[1]
+        peaks, view = h.max(0).values, h.T
+        with torch.enable_grad():
+            inner = h.sin()
+    with torch.inference_mode():
+        offset = h.cos()
+    return h * target * peaks * view.T * inner + offset
+
+
+GRADIENTS = {
+    "no_grad": lambda: nn.Sequential(nn.Linear(3, 3), Calling(with_a_constant_part)),
+    "data": lambda: nn.Sequential(nn.Linear(3, 3), Calling(lambda h: h * h.data)),
+    "spectral norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(3, 9)),
+    "bounds": lambda: nn.Sequential(nn.PReLU(init=0), Calling(lambda h: h.clamp(min=0) + (-h).clamp(-1, 0) * 3)),
+    "elu at 0": lambda: nn.Sequential(nn.PReLU(init=0), Calling(lambda h: F.elu(h) + F.selu(h))),
+    "frequencies": lambda: nn.Sequential(Calling(lambda x: x.argmax(1)), nn.Embedding(3, 2, scale_grad_by_freq=True)),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_gradients_are_the_modules(backend, name):
+    module, x = GRADIENTS[name](), torch.randn(5, 3)
+    with torch.no_grad():  # which is not the module's doing
+        model = ts.from_torch(module, x)
+    assert_same_gradients(model, module, x)
+
+
+def test_a_module_made_in_inference_mode(backend):
+    def network():
+        return nn.Sequential(nn.Linear(3, 3), Calling(lambda h: h * torch.no_grad()(torch.sin)(h)))
+
+    module, x = network(), torch.randn(5, 3)
+    with torch.inference_mode():
+        other = network()
+        other.load_state_dict(module.state_dict())
+    assert_same_gradients(ts.from_torch(other, x), module, x)
+
+
+class Doubling(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x * 2)
+    backward = staticmethod(lambda _, g: g * 2)
+
+
+@pytest.mark.filterwarnings("error:the gradient")
+def test_a_gradient_that_may_differ_warns():
+    module, x, ids = nn.Sequential(nn.Linear(3, 3), Calling(Doubling.apply)), torch.randn(5, 3), torch.tensor([0, 2])
+    model = pickle.loads(pickle.dumps(ts.from_torch(module, x)))
+    assert_same(model(x), module(x))
+    with pytest.warns(UserWarning, match="autograd.Function"):
+        assert_same_gradients(model, module, x)
+    program = torch.export.export(nn.Sequential(module[0], Calling(torch.no_grad()(torch.sin))), (x,))
+    for reason, source, given in (("no_grad", [program], x), ("'weight'", [nn.Embedding(3, 2, max_norm=1), ids], ids)):
+        model = ts.from_torch(*source)
+        with pytest.warns(UserWarning, match=reason):
+            ts.vjp(lambda params: model.apply(params, given), model.parameters)  # noqa: B023
+
+
+def test_buffers_with_several_names(backend):
+    norm, x = nn.BatchNorm1d(3), torch.randn(5, 3)
+    module = nn.Sequential(norm, nn.Tanh(), norm)
+    assert_same(ts.from_torch(module, x).apply({}, x, return_buffers=True), (module(x), dict(module.named_buffers())))
 
 
 def test_second_derivatives_of_batch_statistics(backend):
@@ -252,6 +350,14 @@ def test_recurrent_layers_stay_whole(backend, name):
     assert_same(model(x), module(x))
     grads = ts.grad(lambda params: ts.sum(model.apply(params, x)[0]))(model.parameters)
     assert_same(tuple(grads.values()), torch.autograd.grad(module(x)[0].sum(), module.parameters()))
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_recurrent_layers_take_any_number_of_steps(backend, name):
+    module = RECURRENT[name]()
+    model = ts.from_torch(module, torch.randn(6, 7, 3), dynamic_shapes=({0: Dim("a"), 1: Dim("b")},))
+    for x in (torch.randn(3, 4, 3), torch.randn(1, 2, 3)):
+        assert_same(model(x), module(x))
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])

@@ -1,5 +1,6 @@
 """Reading what `torch.export` makes of a module."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,10 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree as pytree
 
 from twinshade.core import trees
-from twinshade.core.arrays import Array
 from twinshade.core.tree_paths import named_leaves
 from twinshade.importers.parameters import Replaceable
 from twinshade.importers.pytorch.decompositions import decompositions
@@ -18,6 +17,7 @@ from twinshade.importers.pytorch.listing import Listing
 from twinshade.importers.pytorch.lowering import refuse
 from twinshade.importers.pytorch.model import Axis, Slot, Source
 from twinshade.importers.pytorch.reading import Reader, info_of, snapshot
+from twinshade.importers.pytorch.tracing import needs_inference_mode, traced
 from twinshade.shared.errors import ArgumentError
 
 _UPDATES = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
@@ -27,46 +27,19 @@ def source_of(module: Any, example_inputs: Any, kwargs: Any, dynamic_shapes: Any
     if isinstance(module, torch.export.ExportedProgram):
         if any(x is not None for x in (example_inputs, kwargs, dynamic_shapes)):
             raise ArgumentError("from_torch: an ExportedProgram has its example inputs and dynamic shapes already")
-        return read(module, "ExportedProgram")
+        lost = ["an ExportedProgram is differentiated even where it has torch.no_grad"] * _turns_gradients_off(module)
+        return read(module, "ExportedProgram", {}, lost)
     if not isinstance(module, torch.nn.Module):
         raise ArgumentError(f"from_torch: give a torch.nn.Module or an ExportedProgram, not {type(module).__name__}")
-    if example_inputs is None and kwargs is None:
-        raise ArgumentError("from_torch: a module needs example inputs: a tensor, a tuple of arguments or a dict")
-    if isinstance(example_inputs, Mapping):
-        example_inputs, kwargs = (), {**example_inputs, **(kwargs or {})}
-    args = () if example_inputs is None else example_inputs
-    args = tuple(args) if type(args) in (tuple, list) else (args,)
     module = getattr(module, "_orig_mod", module)  # what torch.compile wrapped
-    args, kwargs = pytree.tree_map(_as_example, (args, dict(kwargs or {})))
-    program = export(module, args, kwargs, dynamic_shapes)
-    return read(program, type(module).__name__, _axis_names(program, dynamic_shapes))
+    program, has_own_backward = traced(module, example_inputs, kwargs, dynamic_shapes)
+    lost = ["a torch.autograd.Function is differentiated by its forward, not by its backward"] * has_own_backward
+    return read(program, type(module).__name__, _axis_names(program, dynamic_shapes), lost)
 
 
-def _as_example(x: Any) -> Any:
-    """Each tensor is a new one, since PyTorch takes one that is given twice for a single input."""
-    if isinstance(x, np.ndarray | Array):
-        return torch.from_numpy(np.array(x))
-    return x.detach().clone() if isinstance(x, torch.Tensor) else x
-
-
-def export(module: torch.nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> torch.export.ExportedProgram:
-    with module.register_forward_hook(lambda _, __, output: _opened(output)), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"The tensor attributes self\S*\._flat_weights")  # PyTorch's own RNNs do that
-        return torch.export.export(
-            module, args, kwargs, dynamic_shapes=dynamic_shapes, prefer_deferred_runtime_asserts_over_guards=True
-        )
-
-
-def _opened(output: Any) -> Any:
-    """An object that PyTorch cannot look into, such as a cache of keys, becomes a dict of its tensors."""
-    if isinstance(output, Mapping):
-        return {key: _opened(item) for key, item in output.items()}
-    if isinstance(output, list | tuple):
-        return (list if isinstance(output, list) else tuple)(map(_opened, output))
-    if isinstance(output, torch.Tensor) or not hasattr(output, "__dict__") or callable(output):
-        return output
-    parts = {key: _opened(item) for key, item in vars(output).items() if not key.startswith("_")}
-    return {key: x for key, x in parts.items() if any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(x))}
+def _turns_gradients_off(program: torch.export.ExportedProgram) -> bool:
+    calls = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.wrap_with_set_grad_enabled)
+    return any(not node.args[0] for node in calls)
 
 
 def _axis_names(program: torch.export.ExportedProgram, dynamic_shapes: Any) -> dict[str, str]:
@@ -121,13 +94,25 @@ class _Leaf:
         self.node = node
 
 
+def _names(nest: Any, inputs: Sequence[str]) -> dict[_Leaf, str]:
+    """Each tensor's path, kept apart from the names of the `inputs`. Keys with dots can make two paths alike."""
+    leaves: dict[str, _Leaf] = {}
+    for name, leaf in named_leaves(nest):
+        if isinstance(leaf, _Leaf):
+            name = f"output.{name}" if name in inputs else name
+            while name in leaves or name in inputs:
+                name += "_"
+            leaves[name] = leaf
+    return {leaf: name for name, leaf in leaves.items()}
+
+
 def _inputs(program: torch.export.ExportedProgram) -> tuple[dict[str, Any], dict[torch.fx.Node, str]]:
     """The example's arguments by name, with slots for the inputs, and the names of the nodes that are those."""
     pairs = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True)
     leaves = (getattr(spec.arg, "value", _Leaf(node)) for node, spec in pairs if spec.kind is InputKind.USER_INPUT)
     positional, named = _nest(program.call_spec.in_spec, leaves)
     nest = dict(zip(_arguments(program), [*positional, *named.values()], strict=True))
-    names = {leaf: name for name, leaf in named_leaves(nest) if isinstance(leaf, _Leaf)}
+    names = _names(nest, ())
     return _slots(nest, names), {leaf.node: name for leaf, name in names.items()}
 
 
@@ -138,8 +123,7 @@ def _outputs(program: torch.export.ExportedProgram, taken: Sequence[str]) -> tup
         _Leaf(x) if isinstance(x, torch.fx.Node) else x for x, spec in pairs if spec.kind is OutputKind.USER_OUTPUT
     )
     nest = _nest(program.call_spec.out_spec, leaves)
-    found = named_leaves(nest if isinstance(nest, dict) else {"output": nest})
-    names = {leaf: f"output.{name}" if name in taken else name for name, leaf in found if isinstance(leaf, _Leaf)}
+    names = _names(nest if isinstance(nest, dict) else {"output": nest}, taken)
     return _slots(nest, names), {name: leaf.node for leaf, name in names.items()}
 
 
@@ -158,11 +142,21 @@ def _axes(program: torch.export.ExportedProgram, inputs: Mapping[torch.fx.Node, 
     return axes
 
 
-def read(program: torch.export.ExportedProgram, title: str, axis_names: Mapping[str, str] = {}) -> Source:
-    arguments = _inputs(program)[0]
-    with warnings.catch_warnings():
+def _decomposed(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+    """PyTorch fails on a changed buffer that has several names, so those that the graph does not use get copies."""
+    unused = {node.name for node in program.graph.find_nodes(op="placeholder") if not node.users}
+    spare = {name for node, name in program.graph_signature.inputs_to_buffers.items() if node in unused}
+    program = copy.copy(program)
+    program._state_dict = {name: x.clone() if name in spare else x for name, x in program.state_dict.items()}
+    with torch.inference_mode(needs_inference_mode(program.parameters())), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`isinstance.treespec, LeafSpec.`", FutureWarning)  # about PyTorch's own code
-        program = program.run_decompositions(decompositions(for_export=True))
+        return program.run_decompositions(decompositions(for_export=True))
+
+
+def read(program: torch.export.ExportedProgram, title: str, axis_names: Mapping[str, str], lost: list[str]) -> Source:
+    """`lost` says how the program's gradient is already known to differ from its module's."""
+    arguments = _inputs(program)[0]
+    shared, program = program.state_dict, _decomposed(program)
     signature, placeholders = program.graph_signature, program.graph.find_nodes(op="placeholder")
     own = [
         node
@@ -171,7 +165,7 @@ def read(program: torch.export.ExportedProgram, title: str, axis_names: Mapping[
     ]
     inputs = {node: x.name for node, x in zip(own, trees.flatten(arguments)[0], strict=True) if type(x) is Slot}
 
-    tensors, names = {**program.constants, **program.state_dict}, dict(inputs)
+    tensors, names = {**program.constants, **program.state_dict, **shared}, dict(inputs)
     weights, replaceable, aliases = {}, {}, {}
     first: dict[Any, str] = {}  # tied weights go by the first of their names
     for node, spec in zip(placeholders, signature.input_specs, strict=True):
@@ -204,5 +198,10 @@ def read(program: torch.export.ExportedProgram, title: str, axis_names: Mapping[
         [f"%{name} (weight)" for name in first.values() if tensors[name].dtype is torch.bfloat16],
     )
     described = [info_of(name, node.meta["val"], axis_names) for name, node in outputs.items()]
-    updates = {name: value for name, value in updates.items() if name in replaceable}
-    return Source(title, listing, described, arguments, result, _axes(program, inputs), replaceable, aliases, updates)
+    updates = {key: value for name, value in updates.items() if (key := aliases.get(name, name)) in replaceable}
+    lost = lost + [
+        f"the module's write to {name!r} is differentiated too" for name in updates if replaceable[name].is_trained
+    ]
+    return Source(
+        title, listing, described, arguments, result, _axes(program, inputs), replaceable, aliases, updates, lost
+    )

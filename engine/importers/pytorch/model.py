@@ -1,13 +1,14 @@
 """A model from PyTorch, which takes and returns nests as its module did."""
 
 import importlib
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from twinshade.core import trees
+from twinshade.core import context, trees
 from twinshade.core.host import is_array
 from twinshade.importers.files import optional_import
 from twinshade.importers.model import Model, precision_named
@@ -16,6 +17,7 @@ from twinshade.importers.program import TensorInfo
 from twinshade.importers.pytorch.listing import Listing
 from twinshade.importers.values import Value
 from twinshade.shared.errors import ArgumentError, InputError, ModelError, UnsupportedModelError
+from twinshade.transforms.backward import GradientTape
 
 VERSION = 1  # of what a pickle holds
 
@@ -51,6 +53,7 @@ class Source(NamedTuple):
     replaceable: Mapping[str, Replaceable]
     aliases: Mapping[str, str]
     updates: Mapping[str, str]
+    lost: Sequence[str] = ()  # the ways in which its gradient may differ from the module's
 
 
 class TorchModel(Model):
@@ -82,6 +85,15 @@ class TorchModel(Model):
             raise InputError(f"inputs are missing: {'; '.join(missing)}")
         return [found[name] for name in self._input_names]
 
+    def _outputs_of(self, *arguments: Any, **named: Any) -> list[Any]:
+        if self._source.lost and any(isinstance(tape, GradientTape) for tape in context.current().tapes):
+            warnings.warn(
+                f"the gradient of {self._name} may differ from PyTorch's: {'; '.join(self._source.lost)}. "
+                'torch.compile(module, backend="twinshade") has no such limit',
+                stacklevel=3,
+            )
+        return super()._outputs_of(*arguments, **named)
+
     def _nested(self, results: Sequence[Any]) -> Any:
         by_name = dict(zip(self._output_names, results, strict=True))
         return trees.map_leaves(lambda x: by_name[x.name] if type(x) is Slot else x, self._source.result)
@@ -112,6 +124,8 @@ def _unpickled(version: int, *parts: Any) -> TorchModel:
 def _matched(wanted: Any, given: Any, path: str) -> Iterator[tuple[str, Any]]:
     """The inputs by name, from arguments that nest as the example's did."""
     if type(wanted) is Slot:
+        if isinstance(given, Mapping):
+            raise InputError(f"input {wanted.name!r} must be an array; pass a dict of inputs as model(**inputs)")
         yield wanted.name, given
     elif isinstance(wanted, dict):
         if not isinstance(given, Mapping):  # a dataclass, say

@@ -10,9 +10,8 @@ from torch import fx
 
 from twinshade.core.host import to_numpy
 from twinshade.importers.program import TensorInfo
-from twinshade.importers.pytorch.listing import Call, Listing, Made, Use, packet_of
+from twinshade.importers.pytorch.listing import CHECKS, RECURRENT, STAND_INS, Call, Listing, Made, Use, packet_of
 from twinshade.importers.pytorch.lowering import numpy_dtype, refuse
-from twinshade.importers.pytorch.steps import CHECKS
 from twinshade.shared.dtypes import HostArray
 
 NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
@@ -20,8 +19,7 @@ _DTYPES = {"bool", "float16", "bfloat16", "float32", "float64", "complex64", "co
 _DTYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _IGNORED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "generator")  # keywords
 # These need a random key only if they drop out, and then have a lowering of their own.
-_MAY_DROP = [f"aten.{name}.input" for name in ("rnn_tanh", "rnn_relu", "gru", "lstm")]
-_MAY_DROP += ["aten.scaled_dot_product_attention.default"]
+_MAY_DROP = [f"aten.{name}.input" for name in RECURRENT] + ["aten.scaled_dot_product_attention.default"]
 _BY_STRIDES = ("as_strided", "as_strided_copy", "as_strided_scatter", "sym_stride", "sym_storage_offset", "resize")
 
 
@@ -149,6 +147,8 @@ def _bound(node: fx.Node) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
     given |= {p.name: value for p, value in zip(parameters, node.args, strict=False)}
     keywords = {p.name: given[p.name] for p in parameters if p.kwarg_only and p.name not in _IGNORED}
     op, arguments = str(target), tuple(given[p.name] for p in parameters if not p.kwarg_only)
+    if target.namespace == STAND_INS:
+        op = "aten" + op.removeprefix(STAND_INS)
     if op == "aten._to_copy.default" and given["dtype"] is torch.bfloat16:
         keywords["to_bfloat16"] = True
     if op in _MAY_DROP and (given.get("dropout_p") or (given.get("dropout") and given["train"])):

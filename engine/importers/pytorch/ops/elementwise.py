@@ -94,7 +94,7 @@ lower_all(
         "leaky_relu": ts.nn.leaky_relu,
         "hardtanh": lambda x, low, high: ts.where(x <= low, low, ts.where(x >= high, high, x)),
         "gelu": lambda x, *, approximate: ts.nn.gelu(x, approximate == "tanh"),
-        "elu": lambda x, alpha, scale, inner: scale * ts.where(x > 0, x, alpha * ts.expm1(ts.minimum(x, 0) * inner)),
+        "elu": lambda x, alpha, scale, inner: scale * ts.where(x > 0, x, alpha * ts.expm1(ts.clip(x, max=0) * inner)),
         "hardshrink_backward softshrink_backward": lambda g, x, limit: ts.where(abs(x) <= limit, 0, g),
         "softplus": lambda x, beta, limit: ts.where(x * beta > limit, x, ts.nn.softplus(x * beta) / beta),
     },
@@ -149,6 +149,8 @@ lowers("lcm", "promoted")(lambda a, b: abs(a // ts.maximum(common_divisor(a, b),
 
 @lowers("clamp", "values")
 def clamp(x: Value, low: Value, high: Value, *, dtype: DType) -> Value:
+    if dtype.kind == "f":  # at a bound the whole gradient goes to `x`, where `maximum` would share it
+        return ts.clip(*(y if y is None else operand(y, dtype) for y in (x, low, high)))
     x = x if low is None else _extreme("maximum", x, low, dtype=dtype)
     return x if high is None else _extreme("minimum", x, high, dtype=dtype)
 

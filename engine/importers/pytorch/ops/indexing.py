@@ -21,6 +21,19 @@ _BAGS = ("sum", "mean", "amax")
 _MEAN, _MAX = 1, 2
 
 
+@ts.custom_vjp
+def _divided_gradient(x: Array, divisor: Array) -> Array:
+    return x
+
+
+_divided_gradient.defvjp(lambda x, divisor: (x, divisor), lambda divisor, g: (g / divisor, None))
+
+
+def _by_frequency(y: Array, indices: Array, rows: int) -> Array:
+    """Rows of a table, whose gradients are divided by how often each was taken."""
+    return _divided_gradient(y, ts.take(ts.bincount(indices.reshape(-1), length=rows), indices)[..., None])
+
+
 @lowers("embedding")
 def embedding(table: Array, indices: Array, padding: int, scaled: bool, sparse: bool) -> Array:
     """Positions that need no data are checked, since a sequence may be longer than their table."""
@@ -28,6 +41,7 @@ def embedding(table: Array, indices: Array, padding: int, scaled: bool, sparse: 
     check_within(indices, rows)
     is_long = not indices._node.abstract and indices.ndim and indices.shape[-1] > rows
     y = ts.take(table, known(indices) if is_long else indices, axis=0)
+    y = _by_frequency(y, indices, rows) if scaled else y
     return y if padding < 0 else ts.where((indices == padding)[..., None], ts.stop_gradient(y), y)
 
 
@@ -53,6 +67,7 @@ def embedding_bag(
     count = offsets.size - has_end
     bags = ts.searchsorted(offsets, ts.arange(indices.size), side="right") - 1
     rows = ts.take(table, indices, axis=0) * (1 if weights is None else weights[:, None])
+    rows = _by_frequency(rows, indices, table.shape[0]) if scaled else rows
     kept = ts.where(indices == padding, count, bags)  # a place out of range is dropped
     y = _reduced(ts.zeros((count, table.shape[1])), kept[:, None], rows, _BAGS[mode], include_self=False)
     is_chosen = (rows == ts.take(y, bags, axis=0)) & (mode == _MAX)
