@@ -6,7 +6,7 @@ import secrets
 import time
 import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -177,10 +177,12 @@ class LanguageModel:
         return (piece for _, piece in self._start([prompt], options, stop))
 
     def _token_ids(self, given: Any) -> list[int]:
-        ids, size = np.asarray(given), self._passes.config.vocabulary
-        if ids.ndim != 1 or (ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= size)):
-            raise ts.ArgumentError(f"token ids must be a list of whole numbers below {size:,}, not {given!r:.80}")
-        return ids.tolist()
+        size = self._passes.config.vocabulary
+        with suppress(ValueError):  # lists of unequal lengths
+            ids = np.asarray(given)
+            if ids.ndim == 1 and (not ids.size or (ids.dtype.kind in "iu" and ids.min() >= 0 and ids.max() < size)):
+                return ids.tolist()
+        raise ts.ArgumentError(f"token ids must be a list of whole numbers below {size:,}, not {given!r:.80}")
 
     def _encode(self, prompt: Any, most: int | None = None) -> list[int]:
         """Past `most` tokens, the rest of a long text may go unread."""

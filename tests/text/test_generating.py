@@ -158,3 +158,9 @@ def test_a_message_cannot_end_its_own_turn(lm):
 def test_bad_requests_are_refused_at_the_call(prompt, options, kind, message, lm):
     with pytest.raises(kind, match=message):
         lm.stream(prompt, **options)
+
+
+@pytest.mark.parametrize("ids", [[[1, 2], [3]], [[1, 2]], [1.5], [300], [-1]])
+def test_bad_token_ids_are_refused(ids, lm):
+    with pytest.raises(ts.ArgumentError, match="whole numbers below 300"):
+        lm.logits(ids)
