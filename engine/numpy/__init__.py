@@ -28,6 +28,7 @@ from . import (
     products,
     random,
     reductions,
+    selection,
     sorting,
     statistics,
     ufuncs,
@@ -46,6 +47,7 @@ from .inspection import __array_namespace_info__ as __array_namespace_info__
 from .joining import *
 from .products import *
 from .reductions import *
+from .selection import *
 from .sorting import *
 from .statistics import *
 from .ufuncs import *
@@ -79,7 +81,7 @@ __version__ = _numpy.__version__
 __all__ = ["fft", "lib", "linalg", "random"]
 if not TYPE_CHECKING:
     _FAMILIES = arrays, calculus, creation, functional, hosted, indexing, inspection, joining, products, reductions
-    _FAMILIES += sorting, statistics, ufuncs, values, views
+    _FAMILIES += selection, sorting, statistics, ufuncs, values, views
     __all__ += sorted([*_TABLES, *(name for family in _FAMILIES for name in family.__all__)])
 
 

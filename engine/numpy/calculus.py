@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.operands import UNSET, array_of, result, tiny
+from twinshade.numpy.operands import UNSET, array_of, axes_of, floating, result, tiny
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = ["diff", "ediff1d", "gradient", "interp", "polyfit", "polyval", "trapezoid", "unwrap"]
@@ -50,9 +50,8 @@ def _slopes(f: ndarray, spacing: Any, edge_order: int) -> ndarray:
 
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    f = array_of(f)
-    f = f if f.dtype.kind in "fc" else f.astype(float)
-    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    f = floating(f)
+    axes = axes_of(f, axis)
     spacings = (varargs or (1.0,)) * (len(axes) if len(varargs) < 2 and not any(map(np.ndim, varargs)) else 1)
     if len(spacings) != len(axes):
         raise DTypeError(f"gradient: {len(varargs)} spacings do not fit {len(axes)} axes")

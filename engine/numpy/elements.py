@@ -36,6 +36,11 @@ def _for(kinds: str, special: Function, general: Function) -> Function:
     return function
 
 
+def _promoted(function: Function) -> Function:
+    """For one that needs arrays, where an operand may be a Python number."""
+    return lambda *operands: function(*promote("ufunc", *operands))
+
+
 def _in_order(strict: Function, last: Function) -> Function:
     """Complex numbers compare by their real parts, and then by their imaginary ones."""
 
@@ -131,15 +136,15 @@ _FUNCTIONS: dict[str, Function] = {name: getattr(ts, name) for name in _SAME.spl
     "fmax": _extreme(_greater_equal, ts.fmax, keeps_nan=False),
     "fmin": _extreme(_less_equal, ts.fmin, keeps_nan=False),
     "frexp": _frexp,
-    "gcd": lambda a, b: _gcd(*promote("gcd", a, b)),
+    "gcd": _promoted(_gcd),
     "greater": _in_order(ts.greater, ts.greater),
     "greater_equal": _greater_equal,
-    "heaviside": _for("f", lambda x, h: ts.where(x == 0, h, ts.where(ts.isnan(x), x, x > 0)), ts.copy),
-    "lcm": _for("iu", lambda a, b: ts.abs(a) // _gcd(a, b) * ts.abs(b), ts.copy),
+    "heaviside": _promoted(lambda x, h: ts.where(x == 0, h, ts.where(ts.isnan(x), x, x > 0))),
+    "lcm": _promoted(lambda a, b: ts.abs(a) // _gcd(a, b) * ts.abs(b)),
     "ldexp": _ldexp,
     "less": _in_order(ts.less, ts.less),
     "less_equal": _less_equal,
-    "logaddexp2": _for("f", _logaddexp2, ts.copy),
+    "logaddexp2": _promoted(_logaddexp2),
     "matmul": _matmul,
     "matvec": lambda a, b: _matmul(a, b[..., None])[..., 0],
     "maximum": _extreme(_greater_equal, ts.maximum, keeps_nan=True),

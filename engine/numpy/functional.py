@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.operands import array_of, from_host, to_host
+from twinshade.numpy.hosted import host_step
+from twinshade.numpy.operands import array_of
 from twinshade.shared.errors import ArgumentError, ShapeError
 
 __all__ = ["apply_along_axis", "apply_over_axes", "piecewise", "vectorize"]
@@ -54,4 +55,4 @@ class vectorize(np.vectorize):
     """A host step: the function is called with Python's numbers, as NumPy calls it."""
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        return from_host(super().__call__(*to_host(args), **{name: to_host(x) for name, x in options.items()}))
+        return host_step(super().__call__)(*args, **options)

@@ -1,11 +1,13 @@
 """The functions that NumPy runs on the host: files, text, short tables and the algebra of polynomials."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from twinshade.numpy.operands import from_host, host_step
+from twinshade.core import context
+from twinshade.numpy.operands import array_of, result, to_host, value
+from twinshade.shared.errors import TraceError
 
 __all__ = ["frombuffer", "load"]
 
@@ -16,6 +18,30 @@ bartlett blackman hamming hanning kaiser i0
 diag_indices diag_indices_from tril_indices tril_indices_from triu_indices triu_indices_from
 poly polyadd polyder polydiv polyint polymul polysub roots
 """
+
+
+def from_host(data: Any) -> Any:
+    if isinstance(data, list | tuple):
+        items = list(map(from_host, data))
+        return type(data)(*items) if hasattr(data, "_fields") else type(data)(items)
+    return array_of(data) if isinstance(data, np.ndarray) else data
+
+
+def host_step(function: Callable[..., Any], traceable: bool = True) -> Callable[..., Any]:
+    """One of NumPy's functions, run by NumPy. Its arrays are read, and those that it gives are uploaded."""
+    name = function.__name__
+
+    def step(*args: Any, **options: Any) -> Any:
+        if not traceable and context.current().tracing:
+            raise TraceError(f"{name} would give the same at every call of a traced function; pass its result in")
+        out = options.get("out")
+        found = function(*to_host(args), **{key: to_host(x) for key, x in options.items()})
+        return from_host(found) if out is None else result(value(found), out)
+
+    step.__name__, step.__doc__ = name, f"NumPy's `{name}`, which runs on the host."
+    return step
+
+
 STEPS = {name: host_step(getattr(np, name)) for name in _NAMES.split()}
 
 

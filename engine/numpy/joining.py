@@ -10,8 +10,19 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 import twinshade as ts
 from twinshade.numpy.arrays import ndarray, xp
 from twinshade.numpy.creation import line_of
-from twinshade.numpy.indexing import flat_or_along
-from twinshade.numpy.operands import NUMBERS, array_of, common, refuse, result, tiny, to_host, value, wrap
+from twinshade.numpy.operands import (
+    NUMBERS,
+    array_of,
+    axes_of,
+    common,
+    flat_or_along,
+    refuse,
+    result,
+    tiny,
+    to_host,
+    value,
+    wrap,
+)
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [
@@ -185,7 +196,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     if ends not in ("fb", "bf", "f", "b"):
         raise ArgumentError(f"trim_zeros: unexpected character(s) in trim: {trim!r}")
     key = [slice(None)] * x.ndim
-    for k in range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim):
+    for k in axes_of(x, axis):
         used = xp.flatnonzero(xp.any(x, tuple(n for n in range(x.ndim) if n != k)))
         first, last = (int(used[0]), int(used[-1]) + 1) if used.size else (0, 0)
         key[k] = slice(first if "f" in ends else None, last if "b" in ends or not used.size else None)

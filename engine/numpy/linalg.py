@@ -7,13 +7,24 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
 import twinshade as ts
 from twinshade.core.arrays import Array
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.operands import UNSET, array_of, common, host_step, refuse, require, result, tiny, value, wrap
+from twinshade.numpy.hosted import host_step
+from twinshade.numpy.operands import (
+    UNSET,
+    array_of,
+    axes_of,
+    common,
+    floating,
+    refuse,
+    require,
+    result,
+    tiny,
+    wrap,
+)
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [
@@ -53,7 +64,7 @@ __all__ = [
 
 
 def _floats(*operands: Any) -> list[Array]:
-    given = [value(x, None if x.dtype.kind in "fc" else float) for x in map(array_of, operands)]
+    given = list(map(floating, operands))
     if any(x.dtype == np.float16 for x in given):
         raise DTypeError("array type float16 is unsupported in linalg")
     return common(*given)
@@ -211,19 +222,16 @@ def _matrix_norm(x: ndarray, ord: Any) -> Any:
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = array_of(x)
-    shape = np.linalg.norm(tiny(x), ord, axis, keepdims=True).shape
-    x = x if x.dtype.kind in "fc" else x.astype(float)
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, len(shape))
+    np.linalg.norm(tiny(x := floating(x)), ord, axis)
+    axes = axes_of(x, axis)
     found = _matrix_norm(xp.moveaxis(x, axes, (-2, -1)), ord) if len(axes) == 2 else _vector_norm(x, ord, axes)
     return result(xp.expand_dims(found, axes)) if keepdims else found
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    x = array_of(x)
-    np.linalg.vector_norm(tiny(x), axis=axis, ord=ord)
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    found = _vector_norm(x if x.dtype.kind in "fc" else x.astype(float), ord, axes)
+    np.linalg.vector_norm(tiny(x := floating(x)), axis=axis, ord=ord)
+    axes = axes_of(x, axis)
+    found = _vector_norm(x, ord, axes)
     return result(xp.expand_dims(found, axes)) if keepdims else found
 
 

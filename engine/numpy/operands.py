@@ -1,14 +1,14 @@
 """Between what a caller gives or gets, and the `Array`s that the engine's functions take."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import twinshade as ts
-from twinshade.core import context
 from twinshade.core.arrays import Array, as_array
 from twinshade.core.host import to_numpy
 from twinshade.core.trees import Holder
@@ -16,7 +16,7 @@ from twinshade.functions import promotion
 from twinshade.numpy.arrays import Scalar, ndarray
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, DType, HostArray
-from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.sizes import Size, is_size
 from twinshade.transforms import checks
 
@@ -121,6 +121,24 @@ def array_of(data: Any) -> ndarray:
     return wrap(x, np.empty_like(data, x.dtype.type) if is_turned else None)
 
 
+def floating(data: Any) -> ndarray:
+    """Integers and bools become float64."""
+    x = array_of(data)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+def axes_of(x: Array | ndarray, axis: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def flat_or_along(a: Any, axis: Any) -> tuple[ndarray, int]:
+    a = array_of(a)
+    if axis is None:
+        return a.ravel(), 0
+    a = a if a.ndim else a.ravel()
+    return a, normalize_axis_index(axis, a.ndim)
+
+
 def target(op: str, x: Any) -> ndarray:
     if not isinstance(x, ndarray):
         raise DTypeError(f"{op}: cannot write to {type(x).__name__}; make it an array of {OP} first")
@@ -170,25 +188,3 @@ def to_host(data: Any) -> Any:
             return (list if isinstance(data, list) else tuple)(map(to_host, data))
         return np.array(data)[()] if type(data) is Scalar else np.array(data)
     return data
-
-
-def from_host(data: Any) -> Any:
-    if isinstance(data, list | tuple):
-        items = list(map(from_host, data))
-        return type(data)(*items) if hasattr(data, "_fields") else type(data)(items)
-    return array_of(data) if isinstance(data, np.ndarray) else data
-
-
-def host_step(function: Callable[..., Any], traceable: bool = True) -> Callable[..., Any]:
-    """One of NumPy's functions, run by NumPy. Its arrays are read, and those that it gives are uploaded."""
-    name = function.__name__
-
-    def step(*args: Any, **options: Any) -> Any:
-        if not traceable and context.current().tracing:
-            raise TraceError(f"{name} would give the same at every call of a traced function; pass its result in")
-        out = options.get("out")
-        found = function(*to_host(args), **{key: to_host(x) for key, x in options.items()})
-        return from_host(found) if out is None else result(value(found), out)
-
-    step.__name__, step.__doc__ = name, f"NumPy's `{name}`, which runs on the host."
-    return step

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from twinshade.numpy.arrays import ndarray
-from twinshade.numpy.operands import host_step
+from twinshade.numpy.hosted import host_step
 
 _BORROWED = ["BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence"]
 _SHARED = [name for name in np.random.__all__ if name.islower() and name not in ("default_rng", "shuffle")]

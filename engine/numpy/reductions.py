@@ -9,8 +9,18 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import twinshade as ts
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.indexing import flat_or_along
-from twinshade.numpy.operands import UNSET, array_of, as_indices, require, result, tiny, value, wrap
+from twinshade.numpy.operands import (
+    UNSET,
+    array_of,
+    as_indices,
+    axes_of,
+    flat_or_along,
+    require,
+    result,
+    tiny,
+    value,
+    wrap,
+)
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [
@@ -155,7 +165,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 def _count(a: ndarray, axis: Any, keepdims: Any, where: Any) -> Any:
     if _mask(where) is not True:
         return count_nonzero(xp.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    return a.size if axis is None else math.prod(a.shape[k] for k in normalize_axis_tuple(axis, a.ndim))
+    return math.prod(a.shape[k] for k in axes_of(a, axis))
 
 
 def _quotient(total: ndarray, count: Any) -> Any:

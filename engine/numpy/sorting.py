@@ -8,8 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import twinshade as ts
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.indexing import flat_or_along
-from twinshade.numpy.operands import array_of, as_indices, common, refuse, tiny, to_host, value, wrap
+from twinshade.numpy.operands import array_of, as_indices, common, flat_or_along, refuse, tiny, to_host, value, wrap
 from twinshade.shared.errors import DTypeError, ShapeError
 
 __all__ = [

@@ -6,12 +6,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 import twinshade as ts
 from twinshade.functions.selection import ranked
 from twinshade.numpy.arrays import ndarray, xp
-from twinshade.numpy.operands import UNSET, array_of, refuse, require, result, tiny, to_host, value, wrap
+from twinshade.numpy.operands import (
+    UNSET,
+    array_of,
+    axes_of,
+    refuse,
+    require,
+    result,
+    tiny,
+    to_host,
+    value,
+    wrap,
+)
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 
@@ -61,7 +71,7 @@ def _rank(n: Any, q: Any, method: str) -> Any:
 
 def _neighbours(a: ndarray, q: Any, axis: Any, keepdims: Any, method: str, skips_nan: bool) -> tuple[Any, Any, Any]:
     """The sorted values on each side of each quantile, and how far between them it is."""
-    axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+    axes = axes_of(a, axis)
     rows = xp.moveaxis(a, axes, range(len(axes)))
     rest = rows.shape[len(axes) :]
     rows = rows.reshape(math.prod(rows.shape[: len(axes)]), *rest)

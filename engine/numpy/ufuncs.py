@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 import twinshade as ts
 from twinshade.core.arrays import Array
@@ -18,6 +18,7 @@ from twinshade.numpy.operands import (
     NUMBERS,
     UNSET,
     array_of,
+    axes_of,
     cast,
     refuse,
     result,
@@ -66,6 +67,10 @@ def _kind(x: Any) -> Any:
     if type(x) in NUMBERS:
         return int if type(x) is Size else type(x)
     return float if type(x) is Array and x._node.weak else x.dtype
+
+
+def _only(out: Any) -> Any:
+    return out[0] if isinstance(out, tuple) else out
 
 
 def _is_turned(x: Any) -> bool:
@@ -201,10 +206,10 @@ class ufunc:
         initial: Any = UNSET,
         where: Any = True,
     ) -> Any:
-        out, has_start = out[0] if isinstance(out, tuple) else out, initial is not UNSET and initial is not None
+        out, has_start = _only(out), initial is not UNSET and initial is not None
         options = {} if initial is UNSET else {"initial": 1 if has_start else None}
         x = self._terms("reduce", array, dtype, out, axis, **options, where=True if where is True else np.array(True))
-        axes = tuple(range(x.ndim)) if axis is None or not x.ndim else normalize_axis_tuple(axis, x.ndim)
+        axes = axes_of(x, axis) if x.ndim else ()
         start = value(initial, x.dtype).reshape(()) if has_start else None
         is_empty, mask, neutral = any(x.shape[n] == 0 for n in axes), None, start
         if self.identity is not None and (is_empty or where is not True):
@@ -241,7 +246,7 @@ class ufunc:
         return rows[0]
 
     def accumulate(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-        out = out[0] if isinstance(out, tuple) else out
+        out = _only(out)
         x = self._terms("accumulate", array, dtype, out, axis)
         axis = normalize_axis_index(axis or 0, x.ndim)
         if self.__name__ in _SCANS and x.dtype.kind not in "bc":
@@ -255,7 +260,7 @@ class ufunc:
         return result(ts.moveaxis(rows, 0, axis), out, "unsafe")
 
     def reduceat(self, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-        out, starts = out[0] if isinstance(out, tuple) else out, np.asarray(indices, int)
+        out, starts = _only(out), np.asarray(indices, int)
         x = self._terms("reduceat", array, dtype, out, starts[:1] * 0, axis)
         rows = ts.moveaxis(x, axis, 0)
         if ((starts < 0) | (starts >= len(rows))).any():
