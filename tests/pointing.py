@@ -12,18 +12,11 @@ import pytest
 
 import twinshade.numpy as tn
 from twinshade.core.arrays import births
-from twinshade.numpy.operands import to_host
+from twinshade.numpy.hosted import host_step
 
 _PAIRS = (np, tn), (np.linalg, tn.linalg), (np.fft, tn.fft), (np.random, tn.random)
 _OTHER_DTYPES = re.compile(r"(strings|dates|records|masked arrays|objects|64 bits|dtype \S+) (are|is) not supported")
 _counts = defaultdict(Counter)
-
-
-def _reading(check):
-    def wrapped(*args, **options):
-        return check(*to_host(args), **options)
-
-    return wrapped
 
 
 def _absent(name):
@@ -31,8 +24,8 @@ def _absent(name):
 
 
 def _ours(name, value):
-    if name.startswith("assert_") and name.endswith(("equal", "allclose", "less", "nulp", "ulp", "compare")):
-        return _reading(value)
+    if name.startswith("assert_") and name.endswith(("equal", "allclose", "less", "ulp", "compare")):
+        return host_step(value)  # some modules define their own
     for theirs, ours in _PAIRS:
         if value is theirs:
             return ours

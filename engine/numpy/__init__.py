@@ -36,6 +36,7 @@ from . import (
     views,
 )
 from . import operands as operands
+from . import testing as testing
 from .calculus import *
 from .creation import *
 from .elements import UFUNCS as _UFUNCS
@@ -45,6 +46,7 @@ from .indexing import *
 from .inspection import *
 from .inspection import __array_namespace_info__ as __array_namespace_info__
 from .joining import *
+from .naming import name_functions as _name_functions
 from .products import *
 from .reductions import *
 from .selection import *
@@ -76,6 +78,7 @@ _REFUSED = {
 
 _TABLES = {name: getattr(_numpy, name) for name in _BORROWED.split()} | _UFUNCS | hosted.STEPS
 globals().update(_TABLES)
+globals().update({name: hosted.handing_over(name, globals()[name]) for name in hosted.BY_METHOD.split()})
 __version__ = _numpy.__version__
 
 __all__ = ["fft", "lib", "linalg", "random"]
@@ -83,10 +86,11 @@ if not TYPE_CHECKING:
     _FAMILIES = arrays, calculus, creation, functional, hosted, indexing, inspection, joining, products, reductions
     _FAMILIES += selection, sorting, statistics, ufuncs, values, views
     __all__ += sorted([*_TABLES, *(name for family in _FAMILIES for name in family.__all__)])
+    _name_functions(globals())
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dtypes", "exceptions", "testing", "typing"):
+    if name in ("dtypes", "exceptions", "typing"):
         return getattr(_numpy, name)
     for kind, names in _REFUSED.items():
         if name in names.split():

@@ -247,7 +247,9 @@ class ndarray(Holder):
         return host
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if getattr(np, ufunc.__name__, None) is not ufunc or ufunc.__name__ not in xp.__all__:
+        if getattr(np, ufunc.__name__, None) is not ufunc:  # another library's, such as those of scipy.special
+            return NotImplemented if method == "at" else xp.hosted.host_step(getattr(ufunc, method))(*inputs, **options)
+        if ufunc.__name__ not in xp.__all__:
             return NotImplemented
         return getattr(getattr(xp, ufunc.__name__), method)(*inputs, **options)
 

@@ -63,6 +63,8 @@ def _outline_like(x: ndarray, dtype: Any, order: Any, shape: Any = None) -> Host
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> ndarray:
+    if isinstance(object, np.ndarray) and not (subok or isinstance(object, np.ma.MaskedArray)):
+        object = np.asarray(object)  # the caller asks to drop a subclass
     x = array_of(object) if dtype is None or isinstance(object, ndarray | np.ndarray) else wrap(value(object, dtype))
     is_laid_out = order in ("K", "A", None) or x.flags[str(order).upper()]
     is_right = is_laid_out and type(x) is not Scalar and (dtype is None or x.dtype == supported(dtype))
@@ -82,7 +84,8 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None,
     return x.to_device(device)
 
 
-asanyarray = asarray
+def asanyarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None) -> ndarray:
+    return asarray(array(a, dtype, copy=copy, order=order, subok=True), device=device, copy=copy and None)
 
 
 def ascontiguousarray(a: Any, dtype: Any = None) -> ndarray:

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import twinshade as ts
 from twinshade.numpy.arrays import ndarray, xp
+from twinshade.numpy.naming import name_functions
 from twinshade.numpy.operands import array_of, result, value, wrap
 from twinshade.runtime.placement import placed
 from twinshade.shared.errors import ArgumentError, ShapeError
@@ -98,3 +99,6 @@ def fftshift(x: Any, axes: Any = None) -> ndarray:
 
 def ifftshift(x: Any, axes: Any = None) -> ndarray:
     return wrap(ts.fft.ifftshift(value(x), axes))
+
+
+name_functions(globals())

@@ -1,16 +1,24 @@
 """The functions that NumPy runs on the host: files, text, short tables and the algebra of polynomials."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
 
 from twinshade.core import context
-from twinshade.numpy.operands import array_of, result, to_host, value
+from twinshade.numpy.arrays import ndarray
+from twinshade.numpy.operands import array_of, has_own_rules, to_host
 from twinshade.shared.errors import TraceError
 
 __all__ = ["frombuffer", "load"]
 
+Function = Callable[..., Any]
+
+BY_METHOD = """
+all amax amin any argmax argmin argpartition argsort around choose clip compress cumprod cumsum max mean min nonzero
+prod repeat reshape round searchsorted squeeze std sum swapaxes take transpose var
+"""
 _NAMES = """
 save savez savez_compressed savetxt loadtxt genfromtxt fromfile fromiter fromstring
 array2string array_repr array_str packbits unpackbits broadcast min_scalar_type einsum_path
@@ -27,19 +35,41 @@ def from_host(data: Any) -> Any:
     return array_of(data) if isinstance(data, np.ndarray) else data
 
 
-def host_step(function: Callable[..., Any], traceable: bool = True) -> Callable[..., Any]:
-    """One of NumPy's functions, run by NumPy. Its arrays are read, and those that it gives are uploaded."""
+def _outs(options: dict[str, Any]) -> tuple[Any, ...]:
+    out = options.get("out")
+    return out if isinstance(out, tuple) else () if out is None else (out,)
+
+
+def host_step(function: Function, traceable: bool = True) -> Function:
+    """A function of NumPy's arrays. Ours are read, and those that it gives or fills are uploaded."""
     name = function.__name__
 
     def step(*args: Any, **options: Any) -> Any:
         if not traceable and context.current().tracing:
             raise TraceError(f"{name} would give the same at every call of a traced function; pass its result in")
-        out = options.get("out")
-        found = function(*to_host(args), **{key: to_host(x) for key, x in options.items()})
-        return from_host(found) if out is None else result(value(found), out)
+        read, named = to_host(args), {key: to_host(x) for key, x in options.items()}
+        found = function(*read, **named)
+        filled = [(x, copy) for x, copy in zip(args, read, strict=True) if copy is found and type(x) is ndarray]
+        filled += zip(_outs(options), _outs(named), strict=True)
+        for x, copy in filled:
+            if isinstance(x, ndarray):
+                x[...] = copy
+        returned = [x for x, copy in filled if copy is found]
+        return returned[0] if returned else from_host(found)
 
     step.__name__, step.__doc__ = name, f"NumPy's `{name}`, which runs on the host."
     return step
+
+
+def handing_over(name: str, ours: Function) -> Function:
+    """For a function that NumPy leaves to its argument's method. That of pandas skips NaN, and keeps its labels."""
+
+    @wraps(ours)
+    def function(*args: Any, **options: Any) -> Any:
+        is_theirs = has_own_rules(args[0] if args else options.get("a"))
+        return (host_step(getattr(np, name)) if is_theirs else ours)(*args, **options)
+
+    return function
 
 
 STEPS = {name: host_step(getattr(np, name)) for name in _NAMES.split()}

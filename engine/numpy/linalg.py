@@ -13,6 +13,7 @@ import twinshade as ts
 from twinshade.core.arrays import Array
 from twinshade.numpy.arrays import ndarray, xp
 from twinshade.numpy.hosted import host_step
+from twinshade.numpy.naming import name_functions
 from twinshade.numpy.operands import (
     UNSET,
     array_of,
@@ -322,3 +323,6 @@ def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> ndarray:
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     return xp.vecdot(x1, x2, axis=axis)
+
+
+name_functions(globals())

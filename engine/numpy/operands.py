@@ -55,9 +55,17 @@ def holds_arrays(data: Any) -> bool:
     return not kinds.issubset(NUMBERS) and any(map(holds_arrays, data))
 
 
+def has_own_rules(data: Any) -> bool:
+    """Whether it is another library's array that answers NumPy's ufuncs itself, as a pandas Series does."""
+    hook = getattr(type(data), "__array_ufunc__", None)
+    return hook is not None and hook is not np.ndarray.__array_ufunc__ and not isinstance(data, ndarray)
+
+
 def on_host(data: Any, dtype: Any = None) -> HostArray:
     if isinstance(data, np.ma.MaskedArray):
         raise DTypeError(f"{OP}: masked arrays are not supported; use filled(), or NumPy")
+    if isinstance(data, np.matrix) or (isinstance(data, np.ndarray) and has_own_rules(data)):
+        raise DTypeError(f"{OP}: {type(data).__name__} has its own arithmetic; convert it with asarray, or use NumPy")
     if dtype is not None and (np.isscalar(data) or isinstance(data, list | tuple | range)):
         return np.asarray(data, dtype.type)
     host = to_numpy(data, OP)

@@ -6,6 +6,7 @@ import numpy as np
 
 from twinshade.numpy.arrays import ndarray
 from twinshade.numpy.hosted import host_step
+from twinshade.numpy.naming import name_functions
 
 _BORROWED = ["BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence"]
 _SHARED = [name for name in np.random.__all__ if name.islower() and name not in ("default_rng", "shuffle")]
@@ -68,3 +69,4 @@ def shuffle(x: Any) -> None:
 
 globals().update({name: _drawing(getattr(np.random, name)) for name in _SHARED})
 globals().update({name: getattr(np.random, name) for name in _BORROWED})
+name_functions(globals())

@@ -14,12 +14,14 @@ from twinshade.core.arrays import Array
 from twinshade.functions.shaping import stretch
 from twinshade.numpy import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
+from twinshade.numpy.hosted import host_step
 from twinshade.numpy.operands import (
     NUMBERS,
     UNSET,
     array_of,
     axes_of,
     cast,
+    has_own_rules,
     refuse,
     result,
     supported,
@@ -119,7 +121,7 @@ class ufunc:
                 given.append(x._held())
                 kinds.append(given[-1].dtype.char)
         if len(given) != len(args) or (dtype := _direct(self._own, *kinds)) is None:
-            return self._call(*args, **options)
+            return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
         found = cast(self._function(*given), dtype)
         return (ndarray if found.shape else Scalar)._own(found)
 

@@ -1,10 +1,13 @@
 """`twinshade.numpy` gives NumPy's answer, or raises."""
 
+import functools
 import io
+import operator
 import pickle
 
 import numpy
 import pytest
+import scipy.special
 from numpy_calls import VIEWS, assert_same, check
 from pages import run_page
 
@@ -104,6 +107,51 @@ def test_numpys_functions_stay_on_the_device(backend):
     assert host.tolist() == [1, 3, 5, 7]
 
 
+class Gappy:
+    """Like a pandas Series, it answers ufuncs itself and its methods skip NaN."""
+
+    def __init__(self, values):
+        self.values = numpy.asarray(values)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return Gappy(getattr(ufunc, method)(*map(numpy.asarray, inputs), **options))
+
+    def __getattr__(self, name):
+        return functools.partial(getattr(numpy, f"nan{name}"), self.values)
+
+
+def test_an_array_with_its_own_rules_keeps_them(backend):
+    def program(np):
+        x, total = Gappy([1, numpy.nan, 4]), np.ones(3)
+        np.add(total, x, out=total)
+        names = "sum", "mean", "std", "max", "argmin", "cumsum"
+        return [getattr(np, name)(x) for name in names], np.sqrt(x).sum(), (np.ones(3) * x).sum(), total, np.array(x)
+
+    both(program)
+
+
+def test_asarray_takes_the_elements_of_a_matrix(backend):
+    both(lambda np: np.asarray(numpy.eye(2).view(numpy.matrix)).sum(0))
+
+
+def test_the_ufuncs_of_scipy_read_their_operands(backend):
+    def program(np):
+        x, out = np.linspace(0, 1, 3), np.zeros((2, 3))
+        scipy.special.expit(x, out=out[1])
+        return scipy.special.erf(x), scipy.special.gammaln(x[1]), scipy.special.sici(x), out
+
+    both(program)
+
+
+def test_numpys_assertions_compare_the_elements(backend):
+    np.testing.assert_equal([np.arange(3), np.ones(2).sum()], [numpy.arange(3), 2])
+    with np.testing.assert_raises(AssertionError):
+        np.testing.assert_almost_equal(np.arange(3.0), np.ones(3))
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -111,6 +159,9 @@ def test_numpys_functions_stay_on_the_device(backend):
         (lambda: np.zeros(1, "M8[s]"), "dates"),
         (lambda: np.zeros(1, "i4,f4"), "records"),
         (lambda: np.sum(numpy.ma.array([1], mask=[1])), "masked arrays"),
+        (lambda: np.ones((2, 2)) * numpy.eye(2).view(numpy.matrix), "matrix"),
+        (lambda: np.sum(numpy.eye(2).view(numpy.matrix), 0), "matrix"),
+        (lambda: np.asanyarray(numpy.eye(2).view(numpy.matrix)), "matrix"),
         (lambda: np.ma, "masked arrays"),
         (lambda: np.array([None]), "objects"),
         (lambda: np.quantile([1], 0.5, weights=[1]), "weights"),
@@ -135,6 +186,12 @@ def test_files_and_pickles_keep_64_bits(backend):
     with np.load(io.BytesIO(many.getvalue())) as archive:
         for again in archive["x"], np.load(io.BytesIO(one.getvalue())), pickle.loads(pickle.dumps(x)):
             assert type(again) is np.ndarray and again.dtype is numpy.dtype(int) and again.tolist() == [3, 2**60 + 1]
+
+
+@pytest.mark.parametrize("name", ["sum", "take", "nanstd", "transpose", "fft.rfft", "linalg.eig", "random.normal"])
+def test_a_function_has_its_name_and_pickles(name):
+    ours, theirs = map(operator.attrgetter(name), (np, numpy))
+    assert ours.__name__ == theirs.__name__ and pickle.loads(pickle.dumps(ours)) is ours
 
 
 def test_the_page_runs(backend):
