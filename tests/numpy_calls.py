@@ -161,6 +161,7 @@ np.linalg.cholesky(-np.eye(2))
 np.linalg.inv(a)
 np.linalg.eigvalsh(q), np.linalg.svd(a)[1], np.linalg.pinv(a), np.linalg.lstsq(a.T, v[:4]), np.linalg.matrix_rank(a)
 [np.linalg.norm(a, x) for x in (None, 1, -2, "nuc", np.inf)], np.linalg.norm(z, 3, 1), np.linalg.cond(q), np.linalg.qr(a)[1]
+np.linalg.lstsq(z.T, q[:, :2]), np.linalg.matrix_rank(b[:, :0]), np.linalg.matrix_rank(a, 1.0)
 np.linalg.multi_dot([v[:3], a, q, a.T]), np.linalg.matrix_power(i[:, :3], 3), np.linalg.eig(q)
 np.fft.fft(v), np.fft.rfft(f), np.fft.irfft(z), np.fft.fft2(i), np.fft.irfftn(z), np.fft.fftfreq(5, 0.1), np.fft.fftshift(a)
 g = np.random.default_rng(1); g.shuffle(a); a, g.normal(v, 2), g.integers(9, size=3), g.choice(k, 2), g.poisson(3.0, 2)

@@ -157,10 +157,9 @@ def _epsilons(a: ndarray, values: ndarray) -> Any:
     return max(a.shape[-2:]) * np.finfo(values.dtype).eps
 
 
-def _inverse(u: ndarray, values: ndarray, vh: ndarray, rtol: Any) -> tuple[ndarray, ndarray]:
-    """The pseudo-inverse, and which singular values count in it."""
-    counts = values > array_of(rtol)[..., None] * values.max(-1, keepdims=True, initial=0)
-    return vh.mT.conj() @ (xp.where(counts, 1 / values, 0)[..., None] * u.mT.conj()), counts
+def _reciprocals(values: ndarray, rtol: Any) -> ndarray:
+    """Of the singular values that count. The others give 0."""
+    return xp.where(values > array_of(rtol)[..., None] * values.max(-1, keepdims=True, initial=0), 1 / values, 0)
 
 
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSET) -> ndarray:
@@ -169,7 +168,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSE
     u, values, vh = svd(a := array_of(a), False, hermitian=hermitian)
     if rcond is None:
         rcond = 1e-15 if rtol is UNSET else _epsilons(a, values) if rtol is None else rtol
-    return _inverse(u, values, vh, rcond)[0]
+    return vh.mT.conj() @ (_reciprocals(values, rcond)[..., None] * u.mT.conj())
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
@@ -178,8 +177,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
         raise LinAlgError(f"Incompatible dimensions, {a.shape} and {b.shape}")
     u, values, vh = svd(a, False)
     rcond = _epsilons(a, values) if rcond is None else np.finfo(a.dtype).eps if rcond < 0 else rcond
-    inverse, counts = _inverse(u, values, vh, rcond)
-    x, rank = inverse @ b, counts.sum(dtype=np.int32)
+    scales = _reciprocals(values, rcond)
+    # A factor at a time: through the pseudo-inverse, the residual would grow with the condition number.
+    x, rank = vh.T.conj() @ (scales * (u.T.conj() @ b).T).T, (scales != 0).sum(dtype=np.int32)
     residuals = xp.atleast_1d((abs(a @ x - b) ** 2).sum(0))
     return x, residuals if len(a) > a.shape[1] == rank else residuals[:0], rank, values
 
@@ -190,8 +190,9 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if (a := array_of(A)).ndim < 2:
         return int(a.any())
     values = svd(a, compute_uv=False, hermitian=hermitian)
-    tol = values.max(-1) * (_epsilons(a, values) if rtol is None else array_of(rtol)) if tol is None else array_of(tol)
-    return xp.count_nonzero(values > tol[..., None], -1)
+    if tol is None:
+        tol = values.max(-1, initial=0) * (_epsilons(a, values) if rtol is None else array_of(rtol))
+    return xp.count_nonzero(values > array_of(tol)[..., None], -1)
 
 
 def matrix_power(a: Any, n: int) -> ndarray:

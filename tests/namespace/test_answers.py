@@ -56,6 +56,14 @@ def test_gravity_in_si_units_and_a_tight_tolerance(backend):
     assert abs(root * root - 2) < 1e-14
 
 
+def test_an_ill_conditioned_fit_meets_its_points(backend):
+    def fitted(np):
+        x = np.linspace(0, 1, 24)
+        return np.polyval(np.polyfit(x, np.exp(x), 11), x)
+
+    both(fitted)
+
+
 @pytest.mark.parametrize("line", VIEWS, ids=lambda line: line[:40])
 def test_views_and_writes(backend, line):
     check(line)
