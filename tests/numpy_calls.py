@@ -114,6 +114,13 @@ np.logaddexp2(a, 1), np.bitwise_count(big), np.spacing(f) * 1e7, np.reciprocal(k
 np.add(f, f, dtype=float), np.multiply(i, 2, f, casting="unsafe"), np.sqrt(2.0), np.negative(a, a)
 np.subtract.reduce(a), np.bitwise_or.reduce(i, None), np.maximum.accumulate(v), np.subtract.accumulate(k)
 np.add.outer(k, v), np.add.reduceat(v, [0, 4, 2, 2]), np.subtract.reduceat(a, [0, 2], 1), np.logical_xor.reduce(m, 1)
+w = np.array([100, 1], np.int8); np.maximum.at(w, [0], np.array([300])); np.minimum.at(w, [1], 255); w
+np.random.default_rng(k[0]).random(2), np.random.default_rng(k).random(2), np.fft.fftfreq(k[0]), np.fft.rfftfreq(k[4])
+np.zeros(abs(v[3]))
+np.array_equal(a, None), np.array_equal(a, [[1], [1, 2]]), np.array_equal(k, k.tolist()), np.array_equal(n, n, True)
+np.gradient(n, np.arange(4.0), axis=1), np.gradient(n, np.arange(4) ** 2, axis=1)
+import pickle; pickle.loads(pickle.dumps(a.T)).ravel("K")
+a.flat[0] = [1, 2]; a
 np.subtract.at(v, k, 2); np.negative.at(k, [0, 0, 1]); np.maximum.at(a, (k[1:3], 1), 0.5); v, k, a
 a.sum(), u.sum(0), m.sum(), u.prod(1), a.sum(1, where=m, initial=2), a.max(0, where=m, initial=-9), m.all(0), h.sum()
 a[:0].max(0)

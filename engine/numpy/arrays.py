@@ -322,7 +322,7 @@ class ndarray(Holder):
         return self._shown(lambda host: format(host, spec))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return xp.asarray, (self.__array__(),)
+        return xp.asarray, (self.__array__(), None, "F" if self.flags.fnc else None)
 
     def __copy__(self, memo: Any = None) -> ndarray:
         return self.copy("K")

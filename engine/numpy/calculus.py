@@ -42,7 +42,9 @@ def _slopes(f: ndarray, spacing: Any, edge_order: int) -> ndarray:
     gaps = xp.full(n - 1, spacing) if is_even else diff(xp.asarray(spacing) + 0.0)
     chords = diff(f) / (spacing if is_even else gaps)
     bends = diff(chords) / (gaps[1:] + gaps[:-1])
-    inner = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing) if is_even else chords[..., :-1] + bends * gaps[:-1]
+    inner = (f[..., 2:] - f[..., :-2]) / (2.0 * (spacing if is_even else gaps[0]))
+    if not is_even:  # between equal gaps, a NaN has no part in its own slope
+        inner = xp.where(xp.all(gaps == gaps[0]), inner, chords[..., :-1] + bends * gaps[:-1])
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
         first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]

@@ -14,6 +14,7 @@ from twinshade.numpy.operands import array_of, common, supported, tiny, to_host,
 from twinshade.runtime.placement import placed
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
+from twinshade.shared.sizes import is_size
 
 __all__ = [
     "arange",
@@ -129,7 +130,7 @@ def _filled(shape: Any, fill: Any, dtype: Any, device: Any, outline: HostArray |
         fill = np.full((), fill, supported(dtype))
     sizes = tuple(shape) if np.iterable(shape) else (shape,)
     with placed(device):
-        return wrap(ts.full([int(n) if isinstance(n, Scalar) else n for n in sizes], value(fill, dtype)), outline)
+        return wrap(ts.full([n if is_size(n) else operator.index(n) for n in sizes], value(fill, dtype)), outline)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> ndarray:

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 import twinshade as ts
 from twinshade.numpy.arrays import ndarray, xp
 from twinshade.numpy.naming import name_functions
-from twinshade.numpy.operands import array_of, result, value, wrap
+from twinshade.numpy.operands import array_of, result, to_host, value, wrap
 from twinshade.runtime.placement import placed
 from twinshade.shared.errors import ArgumentError, ShapeError
 
@@ -79,7 +79,7 @@ fft2, ifft2, rfft2, irfft2 = (_along_many(*kind, (-2, -1)) for kind in _KINDS)
 
 
 def _frequencies(steps: Function, n: int, d: Any, dtype: Any, device: Any) -> ndarray:
-    if not isinstance(n, int | np.integer):
+    if not isinstance(n := to_host(n), int | np.integer):
         raise ArgumentError("n should be an integer")
     with placed(device):
         return (steps(int(n)) * (1.0 / (n * d))).astype(dtype)

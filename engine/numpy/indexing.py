@@ -142,7 +142,10 @@ class flatiter:
     def __setitem__(self, key: Any, values: Any) -> None:
         is_view = self.base.flags.c_contiguous
         line, given = self.base.ravel() if is_view else self.copy(), xp.asarray(values, self.base.dtype)
-        if given.size:
-            line[key] = given.reshape(()) if given.size == 1 else xp.resize(given, line[key].shape)
+        if given.size == 1:
+            line[key] = given.reshape(())
+        elif given.size:
+            shape = line[key].shape
+            line[key] = xp.resize(given, shape) if shape else given  # one element refuses several
         if not is_view:
             self.base[...] = line.reshape(self.base.shape)

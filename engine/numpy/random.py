@@ -7,6 +7,7 @@ import numpy as np
 from twinshade.numpy.arrays import ndarray
 from twinshade.numpy.hosted import host_step
 from twinshade.numpy.naming import name_functions
+from twinshade.numpy.operands import to_host
 
 _BORROWED = ["BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence"]
 _SHARED = [name for name in np.random.__all__ if name.islower() and name not in ("default_rng", "shuffle")]
@@ -53,14 +54,14 @@ class RandomState(_Source):
     """With every method of NumPy's."""
 
     def __init__(self, seed: Any = None) -> None:
-        super().__init__(np.random.RandomState(seed))
+        super().__init__(np.random.RandomState(to_host(seed)))
 
     def shuffle(self, x: Any) -> None:
         _shuffle(self._own, x)
 
 
 def default_rng(seed: Any = None) -> Generator:
-    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(seed).bit_generator)
+    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(to_host(seed)).bit_generator)
 
 
 def shuffle(x: Any) -> None:

@@ -195,9 +195,9 @@ def histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = N
         ids = xp.where((ids < 0) | (place < 0), -1, ids * (len(own) - 1) + place)
     counts = _totals(ids, None if weights is None else xp.asarray(weights, float), math.prod(shape))
     counts = counts.reshape(shape).astype(float)
-    return counts / counts.sum() / math.prod(np.ix_(*map(np.diff, edges))) if density else counts, [
-        *map(array_of, edges)
-    ]
+    if density:
+        counts = counts / counts.sum() / math.prod(np.ix_(*map(np.diff, edges)))
+    return counts, list(map(array_of, edges))
 
 
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:

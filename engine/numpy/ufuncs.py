@@ -292,7 +292,9 @@ class ufunc:
         others = [] if b is None else [xp.broadcast_to(b, chosen.shape).ravel()]
         line, places = a.flatten(), chosen.ravel()
         is_direct = self.__name__ in _SCATTERS and (a.dtype.kind in "iuf" or self._own is np.add) and a.dtype != bool
-        if is_direct and np.can_cast(others[0].dtype, a.dtype, "same_kind"):
+        # Integers that wrap round keep their sums and products, but not their order.
+        casting: Any = "safe" if a.dtype.kind in "iu" and self._own in (np.maximum, np.minimum) else "same_kind"
+        if is_direct and np.can_cast(others[0].dtype, a.dtype, casting):
             updates, mode = value(others[0], a.dtype), _SCATTERS[self.__name__]
             line = wrap(ts.scatter_along_axis(value(line), value(places, INT32), updates, 0, mode))
         else:

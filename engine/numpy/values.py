@@ -132,8 +132,13 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     if not holds_arrays((a1, a2)):
         return np.array_equal(a1, a2, equal_nan)
+    try:
+        if xp.shape(a1) != xp.shape(a2):  # first, since one may be None
+            return False
+    except ValueError:  # or ragged
+        return False
     a, b = array_of(a1), array_of(a2)
-    return a.shape == b.shape and bool(xp.all((a == b) | xp.isnan(a) & xp.isnan(b) if equal_nan else a == b))
+    return bool(xp.all((a == b) | xp.isnan(a) & xp.isnan(b) if equal_nan else a == b))
 
 
 def array_equiv(a1: Any, a2: Any) -> bool:
