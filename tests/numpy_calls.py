@@ -85,6 +85,7 @@ np.broadcast_to(v, (2, 7))[0] = 1; v
 v[np.array([7]) + 0]
 v[k + 1] = 0; v
 v[7]
+s = v[0]; s[...] = 1; s
 g = np.random.default_rng(1); g.random(None, float, v), g.standard_normal(out=a[1]), v, a
 np.add(a, 1, out=a, where=m); np.add.at(v, k, 1); a, v, np.add.reduce(u, None, initial=5)
 """)

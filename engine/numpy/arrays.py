@@ -421,12 +421,9 @@ class ndarray(Holder):
 
 
 class Scalar(ndarray):
-    """What stands for one of NumPy's scalars. It never changes, and stays on the device until Python needs it."""
+    """What stands for one of NumPy's scalars. It stays on the device until Python needs it."""
 
     __slots__ = ()
-
-    def _write(self, value: Array) -> None:
-        raise DTypeError("a scalar cannot be written to; make it an array with asarray")
 
     def __hash__(self) -> int:
         return hash(self.item())

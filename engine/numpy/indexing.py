@@ -18,7 +18,7 @@ from twinshade.numpy.operands import (
     wrap,
 )
 from twinshade.shared.dtypes import INT32
-from twinshade.shared.errors import IndexingError
+from twinshade.shared.errors import DTypeError, IndexingError
 
 __all__ = ["flatiter"]
 
@@ -96,7 +96,9 @@ def setitem(x: ndarray, key: Any, values: Any) -> None:
     if not is_basic:
         x._write(indexing.setitem(x._held(), _checked_key(x, entries), value(values, x.dtype)))
         return
-    part = x if entries == (...,) or type(x) is Scalar else _part(x, entries)
+    if type(x) is Scalar:  # it does take a mask, since clients of the Array API standard write so to a reduction
+        raise DTypeError("a scalar cannot be written to; make it an array with asarray")
+    part = x if entries == (...,) else _part(x, entries)
     if _is_same_view(part, values) and part.flags.writeable:  # as `x[a:b] += 1` ends
         return
     given = value(values, x.dtype)

@@ -148,7 +148,7 @@ def flat_or_along(a: Any, axis: Any) -> tuple[ndarray, int]:
 
 
 def target(op: str, x: Any) -> ndarray:
-    if not isinstance(x, ndarray):
+    if type(x) is not ndarray:
         raise DTypeError(f"{op}: cannot write to {type(x).__name__}; make it an array of {OP} first")
     return x
 

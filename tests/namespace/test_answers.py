@@ -154,6 +154,13 @@ def test_the_ufuncs_of_scipy_read_their_operands(backend):
     both(program)
 
 
+def test_a_mask_writes_to_a_scalar_as_to_an_array_with_no_axes(backend):
+    x, expected = np.arange(3.0), numpy.array(1.0)
+    element = x[1]
+    element[element > 0] = expected[expected > 0] = 7
+    assert_same([element, x], [expected[()], numpy.arange(3.0)])
+
+
 def test_numpys_assertions_compare_the_elements(backend):
     np.testing.assert_equal([np.arange(3), np.ones(2).sum()], [numpy.arange(3), 2])
     with np.testing.assert_raises(AssertionError):
