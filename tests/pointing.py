@@ -45,7 +45,7 @@ def pytest_runtest_call(item):
     try:
         result = yield
     except (Exception, pytest.fail.Exception) as error:
-        is_expected = item.get_closest_marker("xfail") is not None
+        is_expected = any(all(x.args) and x.kwargs.get("condition", True) for x in item.iter_markers("xfail"))
         counts["other dtypes" if _OTHER_DTYPES.search(str(error)) else "expected" if is_expected else "failed"] += 1
         raise
     counts["passed" if next(births) > first + 1 else "never reached us"] += 1
