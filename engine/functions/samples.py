@@ -53,9 +53,12 @@ def _convolve(op: str, a: ArrayLike, v: ArrayLike, mode: str) -> Array:
     signal, taps = (a, v) if a.size >= v.size else (v, a)
     reach = taps.size - 1
     margins = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
-    padded = padding.pad(signal, margins[shapes.option(op, "mode", mode, margins)])
-    windows = padded[creation.arange(padded.size - reach)[:, None] + creation.arange(taps.size)]
-    return promotion.astype(statistics.sum(windows * taps[::-1], axis=1), a.dtype)
+    before, after = margins[shapes.option(op, "mode", mode, margins)]
+    padded, weights = padding.pad(signal, (before, after)), taps[::-1]
+    places = creation.arange(padded.size - reach)[:, None] + creation.arange(taps.size)
+    if before and a.dtype.kind in "fc":  # an infinite tap times the padding would be NaN
+        weights = logic.where((places >= before) & (places < before + signal.size), weights, 0)
+    return promotion.astype(statistics.sum(padded[places] * weights, axis=1), a.dtype)
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:

@@ -283,7 +283,9 @@ def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Ar
     if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != a.shape[:1]:
         raise ShapeError(f"lstsq: shapes {a.shape} and {b.shape} do not fit; give (m, n) with (m,) or (m, k)")
     rcond = epsilon(a) if rcond is not None and numbers("lstsq", "rcond", rcond) < 0 else rcond
-    x, values = pinv(a, rcond) @ b, _svdvals(a)
+    inverse, values = pinv(a, rcond), _svdvals(a)
+    x = inverse @ b
+    x = x + inverse @ (b - a @ x)  # else the residual would grow with the condition number
     errors = a @ x - b
     residuals = xp.reshape(xp.real(xp.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))
     rank = xp.sum(_significant(values, _tolerance("lstsq", a, rcond)), dtype=INT32)

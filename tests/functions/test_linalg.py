@@ -168,3 +168,9 @@ def test_einsum_forms(rng):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(np.ones((2, 3), "float32"))
+
+
+def test_an_ill_conditioned_fit_leaves_a_small_residual(backend):
+    a = np.vander(np.linspace(0, 1, 40, dtype=np.float32), 6).astype(np.float32)
+    x = np.asarray(ts.linalg.lstsq(a, a.sum(1))[0], np.float64)
+    assert np.abs(a @ x - a.sum(1)).max() < 2e-6

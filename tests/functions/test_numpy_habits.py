@@ -88,3 +88,12 @@ def test_errors_name_the_way_out(call, message):
 
 def test_a_scalar_has_a_place_along_axis_0():
     assert_close(ts.argmax(5.0, axis=0), np.int32(np.argmax(5.0, axis=0)))
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_an_infinite_tap_spoils_only_the_sums_that_hold_it(backend, name, mode):
+    signal = np.arange(1.0, 6)
+    for taps in [np.inf, 1], [1, 2, np.nan], [-np.inf, 1, 2, 3]:
+        for pair in (signal, taps), (taps, signal):
+            np.testing.assert_array_equal(getattr(ts, name)(*pair, mode), getattr(np, name)(*pair, mode))
