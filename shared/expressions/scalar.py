@@ -117,11 +117,12 @@ def convert(x: Expr, dtype: DType) -> Expr:
 
 
 def _rounded_to_odd(x: Expr) -> Expr:
-    """A float32 that rounds to the same float16 as the float64 `x` does."""
-    near = cast(x, FLOAT32)
-    size, near_size = size_bits(x), size_bits(cast(near, FLOAT64))
-    odd = (_bits(near) - cast(near_size > size, UINT32)) | 1
-    return select((near_size == size) | ~is_finite(near), near, bitcast(odd, FLOAT32))
+    """A float32 that rounds to the same float16 as the float64 `x` does.
+
+    Its last bit says whether any were dropped. That is read from the bits, as a driver may skip a cast down and up.
+    """
+    bits, dropped = _bits(x), 2**29 - 1
+    return cast(bitcast((bits | ((bits & dropped) + dropped)) >> 29 << 29, FLOAT64), FLOAT32)
 
 
 def _is_half(x: Expr) -> bool:

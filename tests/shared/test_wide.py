@@ -16,7 +16,12 @@ def test_float_arithmetic_is_exact(names, way, rng):
     x = float_pairs(rng)
     for name in names.split():
         is_rough = way == "webgpu natively" and name in ("divide", "sqrt")
-        check(name, x[: getattr(np, name).nin], 2 * is_rough)
+        operands = x[: getattr(np, name).nin]
+        if way == "webgpu natively" and not (wide(np.array([5e-324])) + wide(np.zeros(1))).item():  # it may flush
+            with np.errstate(all="ignore"):
+                sizes = abs(np.array([*operands, getattr(np, name)(*operands)]))
+            operands = operands[:, ~((sizes > 0) & (sizes <= np.finfo(float).tiny)).any(0)]
+        check(name, operands, 2 * is_rough)
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
