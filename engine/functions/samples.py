@@ -80,9 +80,8 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     a, v = promote(op, a, v)
     if a.size >= v.size:
         return _convolve(op, a, rearranging.flip(complexes.conj(v)), mode)
-    return rearranging.flip(
-        _convolve(op, rearranging.flip(a), complexes.conj(v), mode)
-    )  # NumPy centres "same" from the other end here
+    # NumPy centres "same" from the other end here.
+    return rearranging.flip(_convolve(op, rearranging.flip(a), complexes.conj(v), mode))
 
 
 def separation(op: str, to: Array, start: Array) -> Array:

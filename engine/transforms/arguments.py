@@ -177,15 +177,13 @@ class Arguments:
         if kind is Marked:
             return self._take_marked(leaf)
         if is_float or isinstance(leaf, np.ndarray) or is_array(leaf):
-            host = to_host(leaf, self.floats if is_float else None, "jit", copy=False, exact=self._is_wide)
+            dtype, exact = (self.floats, False) if is_float else (None, self._is_wide)
+            host = to_host(leaf, dtype, "jit", copy=False, exact=exact)
             planes = [host.real.copy(), host.imag.copy()] if host.dtype.kind == "c" else [host]
             self.planes += planes
             spec = Spec(host.shape, dtypes.exact(planes[0].dtype))
-            return (
-                "float" if is_float else "array",
-                spec,
-                (not (host.shape or dtypes.is_wide(spec.dtype)),) * len(planes),
-            )
+            is_uniform = not (host.shape or dtypes.is_wide(spec.dtype))
+            return "float" if is_float else "array", spec, (is_uniform,) * len(planes)
         self.objects.append(leaf)
         try:
             hash(leaf)
