@@ -17,6 +17,8 @@ import twinshade as ts
 from benchmarks.measuring import Unavailable
 from twinshade.backends.webgl import capabilities as webgl
 from twinshade.backends.webgpu import capabilities as webgpu
+from twinshade.backends.webgpu import target
+from twinshade.backends.webgpu.schedules import choices
 from twinshade.core.host import to_host
 from twinshade.runtime.choice import current_choice
 from twinshade.testing.compare import compare
@@ -59,6 +61,17 @@ def pretending(backend, **capabilities):
         finally:
             device.target = real
             ts.clear_caches()
+
+
+@contextmanager
+def only_schedule(lister, schedule):
+    """On WebGPU as for hardware, where `lister` in its `choices` offers nothing else and no cache holds a program."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TWINSHADE_CACHE", "off")
+        patch.setattr(choices, lister, lambda *_: [schedule])
+        patch.setattr(target, "_generate", target._generate.__wrapped__)
+        with pretending("webgpu", workgroup_bytes=2**15):
+            yield
 
 
 def offered(feature):

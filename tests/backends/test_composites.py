@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from case_check import with_lengths
 from small_models import write_onnx
-from support import assert_close, offered, pretending
+from support import assert_close, offered, only_schedule, pretending
 
 import twinshade as ts
 from twinshade.backends.webgpu import target
@@ -143,11 +143,8 @@ def heads(rng, queries, keys, depth=20, width=38):
 
 
 @pytest.fixture
-def stream(request, monkeypatch):
-    monkeypatch.setenv("TWINSHADE_CACHE", "off")
-    monkeypatch.setattr(choices, "_streams", lambda *_: [request.param])
-    monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
-    with pretending("webgpu", workgroup_bytes=2**15):
+def stream(request):
+    with only_schedule("_streams", request.param):
         yield request.param
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from case_check import with_lengths
-from support import assert_close, offered, pretending
+from support import assert_close, offered, only_schedule, pretending
 
 import twinshade as ts
 from twinshade.backends.common.programs import ProgramCache
 from twinshade.backends.webgl import glsl
-from twinshade.backends.webgpu import native, target, wgsl
-from twinshade.backends.webgpu.schedules import choices
+from twinshade.backends.webgpu import native, wgsl
 from twinshade.backends.webgpu.schedules.kinds import Direct, Staged
 
 
@@ -20,11 +19,8 @@ def run(fn, *args):
 
 
 @pytest.fixture
-def tiling(request, monkeypatch):
-    monkeypatch.setenv("TWINSHADE_CACHE", "off")
-    monkeypatch.setattr(choices, "_contractions", lambda *_: [request.param])
-    monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
-    with pretending("webgpu", workgroup_bytes=2**15):
+def tiling(request):
+    with only_schedule("_contractions", request.param):
         yield request.param
 
 

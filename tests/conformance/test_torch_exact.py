@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import sample
+from torch_modules import Calling
 
 import twinshade as ts
 
@@ -29,15 +30,6 @@ FUNCTIONS = {
     "parts": lambda x: torch.frexp(x * 1e200)[0] + torch.frexp(x * 1e200)[1] + x.view(torch.int64) % 7,
     "losses": lambda x: F.cross_entropy(x[0, 0], x[1, 1].argmax(1), label_smoothing=0.1) + F.mse_loss(x[0], x[1]),
 }
-
-
-class Calling(nn.Module):
-    def __init__(self, fn):
-        super().__init__()
-        self.fn = fn
-
-    def forward(self, x):
-        return self.fn(x)
 
 
 def assert_same(got, want):

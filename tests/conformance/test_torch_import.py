@@ -8,6 +8,7 @@ from browsing import BROWSER_BACKENDS, run_export
 from novelty import watching
 from pages import run_page
 from support import assert_close, run_python
+from torch_modules import Calling
 
 import twinshade as ts
 from twinshade.core import trees
@@ -19,15 +20,6 @@ nn, F, Dim = torch.nn, torch.nn.functional, torch.export.Dim
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-class Calling(nn.Module):
-    def __init__(self, fn):
-        super().__init__()
-        self.fn = fn
-
-    def forward(self, x):
-        return self.fn(x)
 
 
 def assert_same(got, want):
