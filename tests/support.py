@@ -18,7 +18,7 @@ from benchmarks.measuring import Unavailable
 from twinshade.backends.webgl import capabilities as webgl
 from twinshade.backends.webgpu import capabilities as webgpu
 from twinshade.backends.webgpu import target
-from twinshade.backends.webgpu.schedules import choices
+from twinshade.backends.webgpu.schedules import products
 from twinshade.core.host import to_host
 from twinshade.runtime.choice import current_choice
 from twinshade.testing.compare import compare
@@ -64,13 +64,13 @@ def pretending(backend, **capabilities):
 
 
 @contextmanager
-def only_schedule(lister, schedule):
-    """On WebGPU as for hardware, where `lister` in its `choices` offers nothing else and no cache holds a program."""
+def only_schedule(lister, schedule, **capabilities):
+    """On WebGPU as for hardware, where `lister` in its `products` offers nothing else and no cache holds a program."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TWINSHADE_CACHE", "off")
-        patch.setattr(choices, lister, lambda *_: [schedule])
+        patch.setattr(products, lister, lambda *_: [schedule])
         patch.setattr(target, "_generate", target._generate.__wrapped__)
-        with pretending("webgpu", workgroup_bytes=2**15):
+        with pretending("webgpu", workgroup_bytes=2**15, **capabilities):
             yield
 
 

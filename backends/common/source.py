@@ -43,7 +43,8 @@ def lifted_roles(kernel: Kernel, once: bool, hardware: bool) -> frozenset[str]:
         or kernel.work < (SMALL_PRODUCT if kernel.factors and hardware else SMALL_KERNEL)
     ):
         return frozenset(("shape", "offset", "stride", "trips"))
-    return frozenset(() if kernel.factors else ("shape", "offset"))
+    is_product = kernel.factors or (kernel.folds and hardware and lanes.terms_per_fetch(kernel, *kernel.terms) > 4)
+    return frozenset(() if is_product else ("shape", "offset"))
 
 
 def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int, float]]:

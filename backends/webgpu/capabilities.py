@@ -20,6 +20,7 @@ class Capabilities:
     half: bool = False  # whether shaders may compute in float16
     wide: bool = False  # whether they have types of 64 bits
     subgroups: bool = False
+    loses_nan: bool = True  # whether `exp` may, as on the software driver that a browser falls back to
 
     def windows(self, dtype: DType, quads: int) -> int:
         return max(ceil_div(quads * 4 * dtype.itemsize, self.binding_bytes), 1)

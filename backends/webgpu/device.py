@@ -77,13 +77,14 @@ class WebGPUDevice(Device):
                 half="shader-f16" in gpu.features,
                 wide=_may_be_native() and gpu.features >= _WIDE,
                 subgroups="subgroup" in gpu.features,
+                loses_nan=not info.hardware,
             )
         )
         # wgpu's own asynchronous compile is synchronous, but it does release the interpreter's lock.
         self._programs = ProgramCache(self._compile, ThreadPoolExecutor(os.cpu_count(), "twinshade-compile"))
         self._layouts: dict[tuple[int, int], tuple[Any, Any]] = {}
         self._loaded: weakref.WeakSet[Loaded] = weakref.WeakSet()
-        self._transfers = Transfers(gpu, self._buffer)
+        self._transfers = Transfers(gpu, self._buffer, info.hardware)
         self._marker = self.allocate(Storage(np.dtype("uint32"), 1, 1))
         self._submissions = Submissions(gpu)
 
@@ -150,7 +151,7 @@ class WebGPUDevice(Device):
     def _compile(self, source: str) -> Any:
         layout = self._layout(source.count("<storage, read_write>"), source.count("<storage, read>"))[1]
         try:
-            module = self.gpu.create_shader_module(code=source)
+            module = native.shader_module(self.gpu, source)
             return self.gpu.create_compute_pipeline(layout=layout, compute={"module": module, "entry_point": "main"})
         except wgpu.GPUError as error:
             guards.check_lost(error)

@@ -6,6 +6,7 @@ second thread. On the versions that we have read, these go to its C interface in
 
 import copy
 import re
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,11 +18,13 @@ from twinshade.shared.errors import DeviceLostError
 
 ENABLED = wgpu.version_info[:2] == (0, 33)
 REQUIREMENT = "wgpu>=0.33,<0.34"  # the same versions, as pyproject.toml asks for them
+_BOUNDS_CHECKS = 1  # of WGPUShaderRuntimeChecks
+_SPIN_SECONDS = 0.002  # for which a wait keeps asking, since waking from sleep takes as long as a small model
 Dispatch = tuple[Any, Any, tuple[int, ...], int]  # pipeline, bind group, grid, offset of the uniforms
 Copy = tuple[Any, int, Any, int, int]  # source and its offset, target and its offset, size
 
 if ENABLED:
-    from wgpu.backends.wgpu_native._api import libf
+    from wgpu.backends.wgpu_native._api import GPUShaderModule, libf
     from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 
@@ -42,6 +45,20 @@ def _parse_types_quickly(parser: Any) -> None:
 
 if ENABLED:
     _parse_types_quickly(ffi._parser)
+
+
+def shader_module(device: Any, source: str) -> Any:
+    """With its bounds checks, but without a guard against endless loops: ours all end, and it slows them."""
+    if not ENABLED:
+        return device.create_shader_module(code=source)
+    text = ffi.from_buffer(source.encode())
+    chained = ffi.new(
+        "WGPUShaderSourceWGSL *", {"chain": {"sType": lib.WGPUSType_ShaderSourceWGSL}, "code": (text, len(text))}
+    )
+    descriptor = ffi.new("WGPUShaderModuleDescriptor *", {"nextInChain": ffi.addressof(chained, "chain")})
+    return GPUShaderModule(
+        "", libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, _BOUNDS_CHECKS), device
+    )
 
 
 def submit(device: Any, dispatches: Sequence[Dispatch] = (), move: Copy | None = None) -> None:
@@ -108,8 +125,8 @@ def may_belong(resource: Any, device: Any) -> bool:
 class Mapper:
     """Maps buffers of one device, waiting on the calling thread."""
 
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, device: Any, is_hardware: bool) -> None:
+        self._device, self._spin_seconds = device, _SPIN_SECONDS * is_hardware  # software needs the processor
         self._statuses: list[int] = []
         if ENABLED:
             signature = "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)"
@@ -126,7 +143,9 @@ class Mapper:
         flag = lib.WGPUMapMode_Read if mode == "READ" else lib.WGPUMapMode_Write
         libf.wgpuBufferMapAsync(buffer._internal, flag, 0, size, self._info[0])
         try:
-            libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
+            patience = time.perf_counter() + self._spin_seconds
+            while not self._statuses and time.perf_counter() < patience:
+                libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
             if not self._statuses:
                 libf.wgpuDevicePoll(self._device._internal, True, ffi.NULL)
             if self._statuses != [lib.WGPUMapAsyncStatus_Success]:

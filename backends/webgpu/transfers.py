@@ -45,9 +45,9 @@ def _copy(target: HostArray, source: HostArray) -> None:
 
 
 class Transfers:
-    def __init__(self, gpu: Any, create_buffer: Callable[[int, int], Any]) -> None:
+    def __init__(self, gpu: Any, create_buffer: Callable[[int, int], Any], is_hardware: bool) -> None:
         self._gpu, self._create_buffer = gpu, create_buffer
-        self._mapper = native.Mapper(gpu)
+        self._mapper = native.Mapper(gpu, is_hardware)
         self.staging: dict[str, Any] = {}
 
     def _take_staging(self, mode: str, nbytes: int) -> Any:

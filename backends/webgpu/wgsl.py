@@ -15,7 +15,7 @@ from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT6
 from twinshade.shared.errors import LimitError
 from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, variable
 from twinshade.shared.expressions.simplify import words
-from twinshade.shared.shapes import ceil_div
+from twinshade.shared.shapes import Shape, ceil_div
 
 from .capabilities import Capabilities
 
@@ -65,6 +65,19 @@ def _unpack(dtype: DType) -> str:
     if dtype is BOOL:
         return f"({top} >> {down}) != vec4<u32>(0u)"
     return f"vec4<i32>{top} >> {down}" if dtype.kind == "i" else f"vec4<i32>({top} >> {down})"
+
+
+def _element(dtype: DType, quad: str) -> str:
+    """The element `at`, from its stored quad. Choosing among the lanes of an unpacked one would compile to branches."""
+    if dtype.itemsize == 4:
+        return f"{quad}[at & 3]"
+    bits = 8 * dtype.itemsize
+    word = f"({quad}{'[(at >> 1u) & 1]' * (bits == 16)} >> u32((at & {32 // bits - 1}) * {bits}))"
+    if dtype is FLOAT16:
+        return f"unpack2x16float{word}.x"
+    if dtype.kind == "i":
+        return f"i32({word} << {32 - bits}u) >> {32 - bits}u"
+    return f"({word} & 255u) != 0u" if dtype is BOOL else f"i32({word} & {2**bits - 1}u)"
 
 
 def _pack(dtype: DType) -> list[str]:
@@ -148,7 +161,7 @@ class WGSL(Writer):
             return f"select({arguments(x.dtype, [args[2], args[1]])}, {bare(args[0])})"
         if x.kind == "bitcast":
             return f"bitcast<{_TYPES[x.dtype]}>({bare(args[0])})"
-        if x.kind in ("exp", "exp2"):
+        if x.kind in ("exp", "exp2") and self.capabilities.loses_nan:
             return self.call(f"{x.kind}_or_nan", args)
         if x.kind == "rsqrt":
             return f"inverseSqrt({bare(args[0])})"
@@ -160,10 +173,13 @@ class WGSL(Writer):
             return f"({args[0]} {'&' if x.kind == 'and' else '|'} {args[1]})"  # && would be a branch
         return None
 
-    def shared(self, stem: str, dtype: DType, length: int, width: int = 1, atomic: bool = False) -> str:
+    def shared(self, stem: str, dtype: DType, shape: int | Shape, width: int = 1, atomic: bool = False) -> str:
         """Declare an array in workgroup memory."""
         name, item = self.name(stem), self.type_name(dtype, width)
-        self._shared.append(f"var<workgroup> {name}: array<{f'atomic<{item}>' if atomic else item}, {length}>;")
+        item = f"atomic<{item}>" if atomic else item
+        for length in (shape,) if isinstance(shape, int) else reversed(shape):
+            item = f"array<{item}, {length}>"
+        self._shared.append(f"var<workgroup> {name}: {item};")
         return name
 
     def array(self, name: str, place: int, item: str, is_written: bool = False) -> None:
@@ -227,8 +243,8 @@ class WGSL(Writer):
         """The condition x < bound, with the bound a uniform; none if it always holds."""
         return [] if x.hi < bound else [f"{self.values([x])[0]} < {self.size(bound)}"]
 
-    def finish(self, schedule: str, layout: Layout) -> Generated:
-        """It binds just what it uses."""
+    def finish(self, schedule: str, layout: Layout, is_brief: bool = False) -> Generated:
+        """It binds just what it uses. A program that `is_brief` does a step for each element, and not the terms."""
         kernel = self.kernel
         outputs = enumerate(kernel.outputs if self._stores else ())
         functions = [self._output(number, *dtypes.as_stored(dtype, layout.quads)) for number, (dtype, _) in outputs]
@@ -241,7 +257,7 @@ class WGSL(Writer):
                 f"with its inputs it needs more than this webgpu device's {self.capabilities.bindings} bindings"
             )
         launches = []
-        for first, end, share in pieces(kernel, self._groups, LAUNCH_WORK):
+        for first, end, share in pieces(kernel, self._groups, LAUNCH_WORK * (kernel.extent if is_brief else 1)):
             fields = (*self.uniforms.fields, Field("first_group", INT32, first), Field("end_group", INT32, end))
             rows = ceil_div(end - first, self.capabilities.grid_side)
             grid = (ceil_div(end - first, rows), rows)
@@ -250,7 +266,7 @@ class WGSL(Writer):
         return Generated(layout, tuple(launches))
 
     def _source(self, fields: Sequence[Field], functions: Sequence[str]) -> str:
-        lines = [self.heading, *(["enable f16;"] if any("<f16>" in line for line in self._shared) else [])]
+        lines = [self.heading, *(["enable f16;"] if any("<f16" in line for line in self._shared) else [])]
         lines += ["struct Uniforms {", *(f"  {f.name}: {_TYPES[f.dtype]}," for f in fields), "}"]
         lines.append("@group(0) @binding(0) var<uniform> u: Uniforms;")
         for number, (_, name, item, is_written) in enumerate(self._bindings, 1):
@@ -294,6 +310,6 @@ class WGSL(Writer):
             f"{fetch} {{ {self._bind_windows(buffer, name, _stored_quad(dtype), 4 * dtype.itemsize, windows, use)} }}"
         ]
         if number in self.picked:
-            quad = f"{name}[at >> 2u]" if dtype.itemsize == 4 and windows == 1 else f"fetch{number}(at >> 2u)"
-            lines.append(f"{pick} {{ return {quad}[at & 3]; }}")
+            element = _element(dtype, f"{name}[at >> 2u]") if windows == 1 else f"fetch{number}(at >> 2u)[at & 3]"
+            lines.append(f"{pick} {{ return {element}; }}")
         return lines

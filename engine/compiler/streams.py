@@ -21,7 +21,7 @@ from twinshade.shared.dtypes import FLOAT32
 from twinshade.shared.expansions import streams
 from twinshade.shared.expressions import maths, rewrite, scalar
 from twinshade.shared.expressions.expr import Expr, Index, const, counter, from_formula, limit_of, variable, wrap
-from twinshade.shared.expressions.simplify import binary, is_nan, multiply_add, rebuild, select
+from twinshade.shared.expressions.simplify import binary, is_nan, multiply_add, select
 
 from .values import Value
 
@@ -189,8 +189,9 @@ class _Match:
         if weight.kind == "select":  # a share is NaN only if its whole row is, and some models make those zero
             condition, zero, share = weight.args
             _require(condition is is_nan(share) and zero is const(0, FLOAT32))
-            return select(is_nan(self._summed(share, power, _TOTAL)), 0, self._summed(share, power, products))
+            is_void = is_nan(self._summed(share, power, _TOTAL)) | is_nan(_TOTAL) | (_TOTAL == 0)  # drivers fold x / x
+            return select(is_void, 0, self._summed(share, power, products))
         _require(weight.kind in ("mul", "div", "rounded_div"))
         left, right = weight.args[:: -1 if weight.kind == "mul" and self._is_steady(weight.args[0]) else 1]
         _require(self._is_steady(right))
-        return rebuild(weight, [self._summed(left, power, products), right])
+        return binary("mul" if weight.kind == "mul" else "div", self._summed(left, power, products), right)

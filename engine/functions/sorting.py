@@ -18,7 +18,7 @@ from twinshade.shared.sizes import varies
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "searchsorted", "sort", "top_k"]
 
-_BLOCK = 2048  # elements, among which `top_k` picks before it sorts what is left
+_MOST_PICKED = 128  # the greatest `k` for which `top_k` picks within blocks before it sorts what is left
 _KINDS = ("stable", "quicksort", "mergesort", "heapsort")
 
 
@@ -130,8 +130,12 @@ def top_k(x: ArrayLike, k: int, /, axis: int = -1, *, largest: bool = True) -> T
     return TopK(gather("top_k", x, best, axis), best)
 
 
+def _block(k: int) -> int:
+    return max(shapes.power_of_two(8 * k), 512)
+
+
 def _is_narrowed(n: int, k: int) -> bool:
-    return not varies((n, k)) and n > 2 * _BLOCK and 0 < 16 * k <= _BLOCK
+    return not varies((n, k)) and 0 < k <= _MOST_PICKED and n > 2 * _block(k)
 
 
 def _least(keys: Array, k: int) -> Array:
@@ -139,9 +143,9 @@ def _least(keys: Array, k: int) -> Array:
     *outer, n = keys.shape
     if not _is_narrowed(n, k):
         return apply(ops.argsort, keys, False)[..., :k]
-    count = shapes.ceil_div(n, _BLOCK)
-    keys = padding.pad(keys, [*[(0, 0)] * len(outer), (0, count * _BLOCK - n)], constant_values=2**31 - 1)
-    within = _least(keys.reshape(*outer, count, _BLOCK), k) + creation.arange(count)[:, None] * _BLOCK
+    count = shapes.ceil_div(n, block := _block(k))
+    keys = padding.pad(keys, [*[(0, 0)] * len(outer), (0, count * block - n)], constant_values=2**31 - 1)
+    within = _least(keys.reshape(*outer, count, block), k) + creation.arange(count)[:, None] * block
     places = within.reshape(*outer, count * k)
     return gather("top_k", places, _least(gather("top_k", keys, places, len(outer)), k), len(outer))
 

@@ -177,7 +177,8 @@ def _by_groups(
 
 
 def _over_root_mean_square(op: str, x: Array, axes: Shape, epsilon: float) -> Array:
-    return x / xp.sqrt(xp.mean(x * x, axis=axes, keepdims=True) + coefficient(op, "epsilon", epsilon))
+    root = xp.sqrt(xp.mean(x * x, axis=axes, keepdims=True) + coefficient(op, "epsilon", epsilon))
+    return x * (1 / root)  # a correctly rounded division costs as much as a dozen products
 
 
 def _standardized(op: str, x: Array, axes: Shape, epsilon: float) -> Array:

@@ -278,6 +278,15 @@ class Matrices:
                 updates.append(total)
         return rewrite.make_loop(step, carried, [const(0, self.total.dtype)] * len(carried), updates)
 
+    def serial_sums(self, batch: Expr, m: Expr, ns: Sequence[Expr], part: Expr, parts: int, run: int) -> Index:
+        """A few sums, a term at a time, over one part's runs of k."""
+        is_own = self.axis // run % parts == part
+        (left,), right = (
+            self.elements(side, batch, [(i, self.axis) for i in own]) for side, own in enumerate(([m], ns))
+        )
+        fold = Fold.sum(*(select(is_own, left * x, 0) for x in right))
+        return partial_totals(fold, self.axis, [{}], 1, const(0))[0]
+
     def finish(self, batch: Expr, m: Expr, quad: Expr, sums: Sequence[Expr], *others: Expr) -> tuple[Expr, Index]:
         """Where a row's quad goes in the output, and its four values after the epilogue. `others` are later totals."""
         totals = dict(zip(self.kernel.folds[0].totals[1:], others, strict=True))

@@ -46,9 +46,12 @@ class Stream(Matrices):
 
     def whole_score(self, batch: Expr, query: Expr, key: Expr) -> Expr:
         """With its dot product, as one thread computes it."""
-        fold, lane = Fold.sum(self.score.query * self.score.key), self._lane(batch, query, key)
-        (dot,) = lanes.partial_totals(fold, self.score.depth, [lane], 32, const(0))
-        return self.scores(batch, query, [key], dot)[0]
+        return self.scores(batch, query, [key], self.partial_dots(batch, query, [key], const(0), 1))[0]
+
+    def partial_dots(self, batch: Expr, query: Expr, keys: Sequence[Expr], member: Expr, team: int) -> Index:
+        """One team member's share of the dot product with each key."""
+        fold, own = Fold.sum(self.score.query * self.score.key), [self._lane(batch, query, key) for key in keys]
+        return tuple(dot for (dot,) in lanes.partial_totals(fold, self.score.depth, own, 4, member, team, 4))
 
     def serial_totals(self, batch: Expr, query: Expr, quad: Expr, part: Expr, parts: int, run: int) -> Index:
         """A quad's totals, by one thread, over one part's runs of keys."""

@@ -51,8 +51,8 @@ class Fold(ByValue):
         return Fold(tuple(terms), firsts, left, right, tuple(merge(left, right)), totals)
 
     @staticmethod
-    def sum(term: Expr) -> "Fold":
-        return Fold.of([term], [0], lambda a, b: [a[0] + b[0]])
+    def sum(*terms: Expr) -> "Fold":
+        return Fold.of(terms, [0] * len(terms), lambda a, b: [x + y for x, y in zip(a, b, strict=True)])
 
     def keyed(self, key: Expr) -> "Fold":
         """The fold of just the terms with the greatest `key`, which comes first. A negative key counts for nothing."""

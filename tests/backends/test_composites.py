@@ -7,8 +7,6 @@ from small_models import write_onnx
 from support import assert_close, offered, only_schedule, pretending
 
 import twinshade as ts
-from twinshade.backends.webgpu import target
-from twinshade.backends.webgpu.schedules import choices
 from twinshade.backends.webgpu.schedules.kinds import Staged, StreamRows, StreamTiles
 from twinshade.backends.webgpu.wgsl import LAUNCH_WORK
 from twinshade.functions import selection
@@ -144,7 +142,7 @@ def heads(rng, queries, keys, depth=20, width=38):
 
 @pytest.fixture
 def stream(request):
-    with only_schedule("_streams", request.param):
+    with only_schedule("streams", request.param):
         yield request.param
 
 
@@ -164,7 +162,7 @@ def test_each_stream_under_a_window_that_hides_whole_tiles_and_rows(stream, rng)
     got, schedules = run(
         lambda *x: ts.nn.attention(*x[:4], causal=True, window=30, offset=x[4], softcap=3), q, k, v, bias, offsets
     )
-    assert schedules == [str(stream), "merge of streams"][: 1 + (stream.parts > 1)]
+    assert schedules == [str(stream), "merge of parts"][: 1 + (stream.parts > 1)]
     behind = np.arange(70)[:, None] + offsets[..., None, None] - np.arange(150)
     assert_close(got, attend(q, k, v, (behind >= 0) & (behind < 30), bias, 3))
 
@@ -228,7 +226,7 @@ def test_one_query_with_more_scores_than_may_be_held(rng, monkeypatch):
 
 def test_a_stream_of_deep_scores_is_cut_into_launches_that_a_watchdog_lets_pass():
     plan = planned(ts.nn.attention, (2**14, 1024), (2**14, 1024), (2**14, 4))
-    assert len(plan.launches) == 2**38 // LAUNCH_WORK
+    assert sum(launch.schedule.startswith("streamed") for launch in plan.launches) == 2**38 // LAUNCH_WORK
 
 
 def test_quantiles_with_too_many_comparisons_for_one_array_are_sorted():
@@ -250,26 +248,34 @@ def test_quantiles_of_long_rows_are_selected_without_a_sort(backend, rng, monkey
 
 
 @pytest.fixture
-def halving(monkeypatch, tmp_path):
-    """Runs an ONNX graph with "float16-compute", under schedules that only large products would get."""
-    monkeypatch.setenv("TWINSHADE_CACHE", "off")
-    monkeypatch.setattr(choices, "_for_hardware", lambda _: [Staged((8, 4), (8, 16), pages=2)])
-    monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
+def halving(tmp_path):
+    """Runs an ONNX graph with "float16-compute"."""
 
     def run_graph(text, *args):
-        with pretending("webgpu", half=offered("half")):
+        with pretending("webgpu", half=offered("half"), workgroup_bytes=2**15):
             return run(ts.load(write_onnx(tmp_path / "model.onnx", text), precision="float16-compute"), *args)
 
     return run_graph
 
 
-def test_products_in_float16_have_long_sums_in_float32_and_no_new_overflow(halving, rng):
+@pytest.mark.parametrize("parts", [1, 3])
+def test_products_in_float16_have_long_sums_in_float32_and_no_new_overflow(halving, parts, rng):
     a, b = rng.uniform(0.5, 1, (70, 3000)).astype(np.float32), rng.uniform(0.5, 1, (3000, 37)).astype(np.float32)
     a[3], a[4, 7], b[:, 9] = 400, 1e6, b[:, 9] * 900
     text = "g (float[70, 3000] a, float[3000, 37] b) => (float[70, 37] y) { y = MatMul(a, b) }"
-    got, schedules = halving(text, a, b)
-    assert schedules == ["staged 64x64x16 by 8x4, float16"]
+    offered("half")
+    with only_schedule("contractions", Staged((4, 4), (8, 8), 32, half=True, parts=parts, rounds=4), half=True):
+        got, schedules = halving(text, a, b)
+    assert schedules[0] == "staged 32x32x32 by 4x4, float16"
     np.testing.assert_allclose(got, a.astype(float) @ b, rtol=1e-2)
+
+
+def test_large_products_are_halved_only_where_the_precision_allows(tmp_path):
+    text = "g (float[1024, 1024] a, float[1024, 1024] b) => (float[1024, 1024] y) { y = MatMul(a, b) }"
+    path, x = write_onnx(tmp_path / "model.onnx", text), np.zeros((1024, 1024), np.float32)
+    with pretending("webgpu", half=True):
+        plans = [ts.explain(ts.load(path, precision=p), x, x, portable=False) for p in ("float16", "float16-compute")]
+    assert [any("float16" in launch.schedule for launch in plan.launches) for plan in plans] == [False, True]
 
 
 def test_attention_in_float16_has_its_scores_in_float32_and_no_new_overflow(halving, rng):

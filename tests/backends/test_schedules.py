@@ -20,15 +20,17 @@ def run(fn, *args):
 
 @pytest.fixture
 def tiling(request):
-    with only_schedule("_contractions", request.param):
+    with only_schedule("contractions", request.param):
         yield request.param
 
 
 TILINGS = [
     Staged((8, 8), (16, 8)),
-    Staged((8, 4), (8, 16), pages=2),
-    Staged((4, 4), (16, 8), pages=2),
+    Staged((8, 4), (8, 16)),
+    Staged((4, 4), (16, 8)),
     Staged((4, 4), (32, 4)),
+    Staged((8, 8), (16, 16), 8, parts=3),
+    Staged((8, 4), (8, 16), 32, rounds=4),
     Direct((8, 4), (16, 8)),
     Direct((4, 4), (4, 8), 8),
     Direct((3, 4), (2, 4), 32),
@@ -40,12 +42,12 @@ TILINGS = [
 def test_each_tiling_with_ragged_edges(tiling, rng):
     a, b, c = (rng.standard_normal(shape, np.float32) for shape in ((2, 131, 37), (2, 37, 70), (70,)))
     got, schedules = run(lambda a, b, c: a @ b + c, a, b, c)
-    assert schedules == [str(tiling)]
+    assert schedules == [str(tiling), "merge of parts"][: 1 + (getattr(tiling, "parts", 1) > 1)]
     assert_close(got, a @ b + c)
     assert_close(with_lengths(lambda a, b, c: a @ b + c, a, b, c), a @ b + c)
 
 
-@pytest.mark.parametrize("tiling", [TILINGS[2], TILINGS[5]], indirect=True, ids=str)
+@pytest.mark.parametrize("tiling", [TILINGS[2], TILINGS[4], TILINGS[7]], indirect=True, ids=str)
 def test_transposed_and_integer_factors(tiling, rng):
     a, b = (rng.integers(-(2**31), 2**31, shape, np.int32) for shape in ((40, 68), (36, 40)))
     assert_close(run(lambda a, b: a.T @ b.T, a, b)[0], a.T @ b.T)

@@ -8,6 +8,7 @@ from webgl_schedules import check_all
 
 import twinshade as ts
 from twinshade.backends.webgl.schedules.kinds import Products, Slide, Windows
+from twinshade.runtime.choice import current_choice
 
 
 def windows(x, size, stride, pad, fill=0):
@@ -89,7 +90,9 @@ def test_integers_are_never_exchanged(rng):
 def test_an_infinity_stays_in_its_own_row_and_column(rng):
     a, b = rng.standard_normal((9, 21), np.float32), rng.standard_normal((21, 16), np.float32)
     a[1, 0], a[8, 20], b[5, 3], b[20, 12] = np.inf, -np.inf, np.nan, np.inf
-    assert Products(8, pairs=True) in check_all(ts.matmul, np.matmul, [a, b], False)
+    with ts.use_backend("webgl"):
+        exchanges = current_choice().runtime().device.target.capabilities.exchanges
+    assert (Products(8, pairs=True) in check_all(ts.matmul, np.matmul, [a, b], False)) == exchanges
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "float16"])

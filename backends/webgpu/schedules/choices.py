@@ -1,11 +1,9 @@
-"""The schedules that suit a kernel, the default first. Every tuned number of this backend is here.
+"""The schedules that suit a kernel, the default first. Every tuned number is here, or in `products`.
 
 Defaults for hardware were fitted on an H100 and an H200, and those for software on lavapipe. The tuner times the rest.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
 from math import gcd, lcm, prod
 
 from twinshade.backends.webgpu.capabilities import Capabilities
@@ -20,20 +18,17 @@ from twinshade.shared.expressions import indices, rewrite
 from twinshade.shared.expressions.expr import const
 from twinshade.shared.shapes import ceil_div, even_factors, power_of_two, round_up
 
+from . import products
 from .kinds import (
     Atomics,
     Bitonic,
     Butterflies,
-    Direct,
     Quads,
     Radix,
     Rows,
     ScanBlocks,
     Schedule,
     ShortRows,
-    Staged,
-    StreamRows,
-    StreamTiles,
     Strips,
     Teams,
 )
@@ -46,11 +41,8 @@ BUSY_THREADS = 2**18  # about what a large GPU keeps in flight
 WARP = 32  # threads that should read one unbroken run
 ACROSS = 8  # output quads side by side, when members take turns down columns
 DOWN = 8  # terms that a member takes at each of those turns: enough loads in flight to fill an H200's bandwidth
-PAIRED = 2**11  # outputs from which a team takes eight rows of a packed matrix, to share its reads of the vector
 IN_REGISTERS = 8  # quads of a row that one thread may hold
 BUSY_GROUPS = 2**10  # workgroups that fill a large GPU
-FEW_QUERIES = 16  # below this, a stream's tiles would be mostly empty
-SHORT_STREAM = 2**10  # keys that one workgroup gets through in about the time of a launch
 PRIVATE_BINS = 2**11  # outputs of a scatter that a workgroup tallies in its own memory
 RADIX = 16  # complex numbers that a thread transforms in its registers
 SECTOR = 8  # floats that memory delivers together
@@ -60,7 +52,7 @@ def suitable(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     """Those that the device has room for. Some may come twice."""
     found: Iterator[Schedule]
     if isinstance(kernel.composite, Streamed):
-        found = _streams(Matrices(kernel), device)
+        found = products.streams(Matrices(kernel), device)
     elif isinstance(kernel.composite, Running):
         found = (ScanBlocks(256, run) for run in (8, 16) if kernel.composite.block >= run)
     elif isinstance(kernel.composite, Ordering):
@@ -70,7 +62,7 @@ def suitable(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     elif isinstance(kernel.composite, Butterfly):
         found = _butterflies(kernel.shape, kernel.composite, device)
     elif kernel.factors:
-        found = _contractions(Matrices(kernel), device)
+        found = products.contractions(Matrices(kernel), device)
     elif kernel.is_row:
         found = _rows(kernel, device)
     elif kernel.folds:
@@ -173,17 +165,15 @@ def _reductions(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     is_along = kernel.runs_along(kernel.axis, *kernel.terms)
     fetched = lanes.terms_per_fetch(kernel, *kernel.terms)
     # With whole short rows, a lane knows its column and shares its row's work.
-    usual = (
-        lcm(kernel.shape[-1], 4) // 4 if lanes.shares_terms(kernel) else 1 + (kernel.size >= PAIRED and fetched >= 16)
-    )
+    usual = lcm(kernel.shape[-1], 4) // 4 if lanes.shares_terms(kernel) else 1
     run = fetched if is_along else DOWN if kernel.work >= 2**20 else 1
     for span in (usual, 2 if usual == 1 else 1):
         threads, quads = _most_threads(kernel, device, 4 * span), ceil_div(kernel.size, 4 * span)
         team = _team_along(kernel.extent, run, threads, quads) if is_along else _team_down(kernel, threads, quads, span)
         if team == 1:
             yield from _maps(kernel, device)
-        for size in (threads, threads // 2):
-            teams = (n for n in (team, team * 2, team // 2, team // 4) if 1 < n <= size)
+        for size in (threads, threads // 2)[:: -1 if is_along and run > 4 else 1]:  # long runs take many registers
+            teams = (n for n in (team, team * 2, team // 2, team // 4) if 1 < n <= size >= team)
             yield from (Teams(size, n, span, run, _may_shuffle(kernel, device) and is_along) for n in teams)
 
 
@@ -197,7 +187,7 @@ def _team_along(extent: int, run: int, threads: int, quads: int) -> int:
         return min(threads, max(min(WARP, power_of_two(extent // 4)), power_of_two(extent // 16)))
     # A run is much work, so fewer threads fill the device. A team that divides the runs needs no mask.
     runs = extent // run
-    wanted = min(threads, max(WARP, power_of_two(BUSY_THREADS // 4 // quads)), power_of_two(runs))
+    wanted = min(threads, max(WARP, power_of_two(BUSY_THREADS // 2 // quads)), power_of_two(runs))
     return gcd(wanted, runs) if gcd(wanted, runs) >= WARP // 2 else wanted
 
 
@@ -212,103 +202,10 @@ def _rows(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     if not device.hardware:
         yield from (Rows(min(threads, size), 1, 1) for size in (16, 8, 64))
         return
-    usual = 4 if kernel.size // kernel.extent * quads > 2 * BUSY_THREADS else 1
+    usual = 4 if kernel.size // kernel.extent * quads > BUSY_THREADS // 2 else 1
     for per_thread in (usual, 1, 2, 4, 8):
         team = min(threads, power_of_two(max(ceil_div(quads, per_thread), min(quads, WARP))))
         yield Rows(min(threads, max(team, THREADS)), team, IN_REGISTERS, _may_shuffle(kernel, device) and team > 1)
-
-
-def _contractions(matrices: Matrices, device: Capabilities) -> Iterator[Schedule]:
-    if not device.hardware:
-        yield from _for_software(matrices)
-        return
-    found = list(_for_hardware(matrices))
-    if min(matrices.m, matrices.n) >= 32:
-        found += (
-            Staged((8, 8), (16, 8)),
-            Staged((8, 4), (8, 16), pages=2),
-            Staged((8, 8), (16, 8), pages=2),
-            Staged((8, 8), (16, 16), 8, 2),
-            Staged((8, 8), (16, 16), pages=2),
-            Staged((8, 8), (8, 8)),
-            Staged((8, 16), (16, 8)),
-            Staged((8, 8), (16, 8), 32),
-            Staged((4, 4), (16, 16), pages=2),
-            Staged((4, 4), (8, 8), 32),
-        )
-    if _may_halve(matrices, device) and isinstance(found[0], Staged):  # the others wait for memory, not products
-        yield from (replace(x, half=True) for x in found if isinstance(x, Staged))
-    yield from found
-
-
-def _may_halve(matrices: Matrices, device: Capabilities) -> bool:
-    return device.half and matrices.kernel.folds[0].is_rough
-
-
-def _for_hardware(matrices: Matrices) -> Iterator[Schedule]:
-    """The bounds suit the layers of ResNet-50, MobileNetV2 and MiniLM."""
-    m, n, k = matrices.m, matrices.n, matrices.k
-    outputs = matrices.batch * m * n
-    if outputs >= 2**20 and m >= 64:
-        if k <= 32 and matrices.runs_across_k(1):  # too shallow to pay for staging
-            yield Direct((8, 4), (16, 8)) if n > 16 else Direct((4, 4), (32, 4))
-        if n <= 32:
-            yield Staged((4, 4), (16, 8), pages=2) if n > 16 else Staged((4, 4), (32, 4))
-        if matrices.batch * ceil_div(m, 128) * ceil_div(n, 64) >= 180 and m > 64:
-            yield Staged((8, 8), (16, 8))  # the most reuse, where there are blocks enough to fill the device
-    if outputs * k >= 2**29 and outputs >= 2**19 and min(m, n) >= 48:
-        yield Staged((8, 4), (8, 16), pages=2)
-        yield Staged((8, 4), (8, 16))
-    # Too few tiles to fill the device, so teams split k until there are about 2¹⁷ threads.
-    height = min(m, 4)
-    tiles = matrices.batch * ceil_div(m, height) * ceil_div(n, 4)
-    run = min(max(lanes.terms_per_fetch(matrices.kernel, factor) for factor in matrices.kernel.factors), 32)
-    team = max(1, min(32, power_of_two(2**17 // tiles + 1) // 2, power_of_two(k // max(run, 8))))
-    while team:
-        across = min(8 if team <= 8 else 4, power_of_two(ceil_div(n, 4)))
-        down = min((256 if team > 2 else 128) // (team * across), power_of_two(ceil_div(m, height)))
-        yield Direct((height, 4), (down, across), team, run)
-        team //= 2
-
-
-def _for_software(matrices: Matrices) -> Iterator[Schedule]:
-    """On lavapipe loads cost far more than products, so the largest tile wins, but takes seconds to compile."""
-    work = matrices.kernel.work
-    usual = (16, 16) if work >= 2**27 else (8, 8) if work >= 2**22 else (4, 4) if work >= 2**18 else (1, 4)
-    for height, width in (usual, (8, 16), (16, 8), (8, 8), (16, 16), (4, 8)):
-        height, width = min(height, matrices.m), min(width, power_of_two(max(matrices.n, 4)))
-        across = min(8, power_of_two(ceil_div(matrices.n, width)))
-        yield Direct((height, width), (max(8 // across, 2), across))
-
-
-def _streams(matrices: Matrices, device: Capabilities) -> Iterator[Schedule]:
-    m, n, k = matrices.m, matrices.n, matrices.k
-
-    def parts(groups: int, keys: int) -> list[int]:
-        most = min(ceil_div(k, keys), device.binding_bytes // (32 * matrices.layout.quads), 64)
-        wanted = BUSY_GROUPS // 2 // groups
-        counts = (wanted if k > SHORT_STREAM else 1, 1, wanted, wanted // 2, wanted * 2)
-        return [max(min(count, most), 1) for count in counts]
-
-    def cost(tiles: StreamTiles) -> float:
-        """Products, padding included, and reads of workgroup memory. Few workgroups leave the device idle."""
-        groups = matrices.batch * ceil_div(m, tiles.queries) * ceil_div(n, tiles.width)
-        each = round_up(k, tiles.keys) * (n + tiles.width) * (1 + 32 / tiles.keys) * (1 + 16 / tiles.queries)
-        return each * max(groups * tiles.queries, BUSY_GROUPS * 16)
-
-    if m >= FEW_QUERIES:
-        widths = {min(round_up(n, 32), most) for most in (64, 128)}
-        half = _may_halve(matrices, device)
-        shapes = [StreamTiles(*sizes, half=half) for sizes in product((64, 32), (64, 32), sorted(widths))]
-        for tiles in (*sorted(shapes, key=cost), replace(shapes[0], height=8), replace(shapes[0], queries=128)):
-            groups = matrices.batch * ceil_div(m, tiles.queries) * ceil_div(n, tiles.width)
-            yield from (replace(tiles, parts=count) for count in parts(groups, 4 * tiles.keys))
-    if m < 4 * FEW_QUERIES:
-        width = min(max(power_of_two(n), 4), 256)
-        for most in (256, 128):
-            threads = max(min(power_of_two(k), most), width // 4, WARP)
-            groups = matrices.batch * m * ceil_div(n, width)
-            yield from (StreamRows(threads, width, count) for count in parts(groups, threads))
 
 
 def _longest_bitonic(device: Capabilities) -> int:

@@ -6,14 +6,16 @@ staged   passes both factors through workgroup memory, fetching the next slab du
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import reduce
+from math import prod
 from operator import and_
 from typing import NamedTuple
 
-from twinshade.backends.webgpu.wgsl import WGSL
-from twinshade.shared.contract.lanes import Matrices, steps_over
+from twinshade.backends.webgpu.wgsl import WGSL, in_series
+from twinshade.shared.contract.lanes import Matrices, steps_over, terms_per_fetch
 from twinshade.shared.contract.plan import Generated
+from twinshade.shared.definitions.fold import Fold
 from twinshade.shared.dtypes import FLOAT16
 from twinshade.shared.expressions import indices
 from twinshade.shared.expressions.expr import Expr, Index, const, counter, variable
@@ -21,27 +23,34 @@ from twinshade.shared.expressions.scalar import is_finite
 from twinshade.shared.shapes import ceil_div
 
 from .kinds import Direct, Staged
+from .maps import task_of
 from .staging import Factor, Product, Slab
 
 
 def generate(program: WGSL, tiling: Direct | Staged) -> Generated:
-    matrices = Matrices(program.kernel)
-    with finish_function(program, matrices, tiling.block) as ((batch, row, quad), sums):
+    matrices, parts = Matrices(program.kernel), tiling.parts if isinstance(tiling, Staged) else 1
+    part = declare_part(program, parts)
+    with finish_function(program, matrices, tiling.block) as (place, sums):
         if isinstance(tiling, Staged) and tiling.half:
-            four = [quad * 4 + lane for lane in range(4)]
-            sums = list(without_overflow(program, sums, lambda: matrices.products(batch, [row], four, const(0))))
-        program.store(*matrices.finish(batch, row, quad, sums))
+            four, share = [place.quad * 4 + lane for lane in range(4)], (part, parts, tiling.depth)
+            sums = list(
+                without_overflow(program, sums, lambda: matrices.serial_sums(place.batch, place.row, four, *share))
+            )
+        keep(program, matrices, place, sums, part, parts)
     (rows, columns), threads = tiling.block, tiling.threads
-    grid = (matrices.batch, ceil_div(matrices.m, rows), ceil_div(matrices.n, columns))
-    with program.main(grid[0] * grid[1] * grid[2], threads) as (group, thread):
-        batch, down, across = indices.unravel(group, grid)
+    grid = (matrices.batch, ceil_div(matrices.m, rows), ceil_div(matrices.n, columns), parts)
+    with program.main(prod(grid), threads) as (group, thread):
+        batch, down, across, own = indices.unravel(group, grid)
         corner = Place(batch, down * rows, across * (columns // 4))
         program.leave_if(matrices.is_idle((batch, down * rows, across * columns), rows, columns))
+        if parts > 1:
+            program.line(f"part = {program.value(own)};")
         if isinstance(tiling, Staged):
-            _staged(program, matrices, tiling, corner, thread)
+            _staged(program, matrices, tiling, corner, own, thread)
         else:
             _direct(program, matrices, tiling, corner, thread)
-    return program.finish(str(tiling), matrices.layout)
+    made = program.finish(str(tiling), matrices.layout)
+    return merged(program, matrices, made, Fold.sum(*[matrices.total] * 4), parts)
 
 
 class Place(NamedTuple):
@@ -76,6 +85,55 @@ def without_overflow(program: WGSL, sums: Sequence[Expr], again: Callable[[], Se
     with program.block(f"if ({program.value(~reduce(and_, map(is_finite, sums)))})"):
         program.assign(safe, again())
     return safe
+
+
+def declare_part(program: WGSL, parts: int) -> Expr:
+    if parts == 1:
+        return const(0)
+    program.line("var<private> part: i32;")
+    return program.bind(counter("part", parts), "part")
+
+
+def _place_of_totals(matrices: Matrices, part: Expr, parts: int, place: Place, count: int) -> Expr:
+    """The first of the vectors that hold one part's `count` totals for a quad."""
+    return ceil_div(count, 4) * indices.ravel(
+        (part, *place), (parts, matrices.batch, matrices.m, ceil_div(matrices.n, 4))
+    )
+
+
+def keep(program: WGSL, matrices: Matrices, place: Place, totals: Sequence[Expr], part: Expr, parts: int) -> None:
+    """Store a quad's result, or one part's totals for it."""
+    if parts == 1:
+        program.store(*matrices.finish(*place, totals[:4], *totals[4:]))
+        return
+    dtype, first = matrices.total.dtype, _place_of_totals(matrices, part, parts, place, len(totals))
+    program.array("partials", 1, program.type_name(dtype, 4), is_written=True)
+    for n in range(0, len(totals), 4):
+        at, *texts = program.values([first + n // 4, *[*totals, *totals][n : n + 4]])
+        program.line(f"partials[{at}] = {program.vector(dtype, texts)};")
+
+
+def merged(program: WGSL, matrices: Matrices, made: Generated, fold: Fold, parts: int) -> Generated:
+    """After `made`, a launch that merges the parts, if they are several. `fold` has the totals of a quad."""
+    if parts == 1:
+        return made
+    program, count = program.another(), len(fold.starts)
+    program.array("partials", 1, program.type_name(matrices.total.dtype, 4))
+    with task_of(program, matrices.layout.quads, 64) as task:
+        place = Place(*indices.unravel(task, (matrices.batch, matrices.m, ceil_div(matrices.n, 4))))
+        program.leave_if(matrices.is_idle((place.batch, place.row, place.quad * 4), 1, 4))
+        totals = []
+        for part in range(parts):
+            first = _place_of_totals(matrices, const(part), parts, place, count)
+            spots = [program.value(first + n) for n in range(ceil_div(count, 4))]
+            vectors = [program.declare("partial", matrices.total.dtype, f"partials[{at}]", 4) for at in spots]
+            texts = [f"{vector}.{lane}" for vector in vectors for lane in "xyzw"][:count]
+            totals.append(tuple(program.bind(variable(text, matrices.total.dtype), text) for text in texts))
+        while len(totals) > 1:  # as a tree, whose branches need not wait for each other
+            totals = [*totals[2:], fold.merge(*totals[:2])]
+        program.store(*matrices.finish(*place, totals[0][:4], *totals[0][4:]))
+    nbytes = 4 * matrices.total.dtype.itemsize * ceil_div(count, 4) * matrices.layout.quads * parts
+    return in_series([made, program.finish("merge of parts", matrices.layout, is_brief=True)], nbytes)
 
 
 def call_finish(program: WGSL, corner: Place, places: Sequence[tuple[Expr, Expr]], totals: Sequence[str]) -> None:
@@ -117,16 +175,27 @@ def _direct(program: WGSL, matrices: Matrices, tiling: Direct, corner: Place, th
         call_finish(program, corner, [place(y, x, number)], ["sums"])
 
 
-def factor_of(matrices: Matrices, side: int, corner: Place) -> Factor:
+def factor_of(matrices: Matrices, side: int, corner: Place, k_of: Callable[[Expr], Expr]) -> Factor:
     first = corner.quad * 4 if side else corner.row
     along = matrices.runs_along_k(side) or (side == 0 and not matrices.runs_across_k(0))
-    return Factor(lambda places: matrices.elements(side, corner.batch, [(first + i, k) for i, k in places]), along)
+    run = terms_per_fetch(matrices.kernel, matrices.kernel.factors[side]) if along else 0
+    return Factor(lambda places: matrices.elements(side, corner.batch, [(first + i, k_of(k)) for i, k in places]), run)
 
 
-def _staged(program: WGSL, matrices: Matrices, tiling: Staged, corner: Place, thread: Expr) -> None:
+def _staged(program: WGSL, matrices: Matrices, tiling: Staged, corner: Place, part: Expr, thread: Expr) -> None:
     product, dtype = Product(program, tiling, thread), FLOAT16 if tiling.half else matrices.total.dtype
-    left, right = (Slab(program, tiling, side, factor_of(matrices, side, corner), dtype) for side in (0, 1))
+
+    def k_of(k: Expr) -> Expr:
+        return (k // tiling.depth * tiling.parts + part) * tiling.depth + k % tiling.depth
+
+    slabs = [Slab(product, side, factor_of(matrices, side, corner, k_of), dtype) for side in (0, 1)]
     sums = product.zeros("sum", matrices.total.dtype)
-    product.add_to(sums, left, right, steps_over(matrices.axis, tiling.depth))
-    places = [(row, quad) for row in product.rows for quad in product.quads]
-    call_finish(program, corner, places, [total for row in sums for total in row])
+    product.add_to(sums, slabs, steps_over(matrices.axis, tiling.depth * tiling.parts), product.start(*slabs))
+    names, rows = [total for row in sums for total in row], len(sums) // tiling.rounds
+    each = rows * len(product.quads)
+    turn = counter("turn", tiling.rounds) if tiling.rounds > 1 else const(0)
+    with program.repeat(turn) if tiling.rounds > 1 else nullcontext():
+        places = [(product.row(turn * rows + i), quad) for i in range(rows) for quad in product.quads]
+        call_finish(program, corner, places, names[:each])
+        if tiling.rounds > 1:  # registers cannot be indexed, so the later sums move up
+            program.line(" ".join(f"{a} = {b};" for a, b in zip(names, names[each:], strict=False)))

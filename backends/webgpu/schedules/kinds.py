@@ -105,12 +105,13 @@ class Staged(Tiling):
     """A contraction that passes both factors through workgroup memory."""
 
     depth: int = 16  # values of k in a slab
-    pages: int = 1  # slabs held at once; two save a barrier
     half: bool = False  # whether it multiplies in float16
+    parts: int = 1  # workgroups that take turns at the slabs. If they are several, a second launch adds their sums
+    rounds: int = 1  # of a loop over the epilogue, which keeps a long one's program short
 
     @property
     def shared_bytes(self) -> int:
-        return (2 if self.half else 4) * self.depth * self.pages * (sum(self.block) + 4)
+        return (2 if self.half else 4) * self.depth * (sum(self.block) + 32)
 
     def __str__(self) -> str:
         return "staged {}x{}x{} by {}x{}".format(*self.block, self.depth, *self.tile) + ", float16" * self.half
@@ -139,8 +140,9 @@ class StreamTiles(Schedule):
 
     @property
     def shared_bytes(self) -> int:
-        held = (self.keys * (self.queries + 4) + 16 * (self.width + 2)) * (2 if self.half else 4)
-        return held + self.staged(self.keys).shared_bytes + 32 * self.queries
+        values = 64 * (self.width + 16) * (self.width > self.keys)  # or else they go where the keys were
+        second = self.staged(self.width).shared_bytes // 2 if self.half else values
+        return self.staged(self.keys).shared_bytes + second + 32 * self.queries
 
     def __str__(self) -> str:
         return f"streamed {self.queries}x{self.keys}x{self.width}" + ", float16" * self.half
@@ -155,7 +157,7 @@ class StreamRows(Simple):
 
     @property
     def shared_bytes(self) -> int:
-        return 28 * self.size
+        return 64 * self.size
 
     def __str__(self) -> str:
         return "streamed rows"

@@ -9,8 +9,10 @@ from twinshade.shared.contract import lanes
 from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.layout import Layout
 from twinshade.shared.contract.plan import Generated
+from twinshade.shared.dtypes import is_wide
 from twinshade.shared.expressions import indices
 from twinshade.shared.expressions.expr import Expr, counter
+from twinshade.shared.expressions.simplify import words
 from twinshade.shared.shapes import ceil_div, power_of_two
 
 from .kinds import Quads, Strips
@@ -23,6 +25,12 @@ def per_quad(program: WGSL, schedule: Quads) -> Generated:
             program.store(*lanes.patch_parts(kernel, row))
         return program.finish("patch", kernel.into)
     layout = Layout.flat(kernel.size)
+    if not kernel.folds and not kernel.more and is_wide(kernel.dtype):  # a quad is two stores, so each gets a thread
+        with task_of(program, 2 * layout.quads, schedule.threads, schedule.slices) as pair:
+            two = [lanes.lane_at(kernel, indices.unravel(pair * 2 + n, kernel.shape)) for n in range(2)]
+            program.leave_if(lanes.is_idle(two))
+            program.store(pair, [word for value in lanes.values(kernel, two) for word in words(value)])
+        return program.finish("map", layout)
     with task_of(program, layout.quads, schedule.threads, schedule.slices) as quad:
         four = lanes.quad_lanes(kernel, layout, quad)
         program.leave_if(lanes.is_idle(four))

@@ -5,6 +5,9 @@ radix    for each byte of the keys, from the lowest: each block counts its digit
          and each block moves its items, in order, to where the counts say.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from twinshade.backends.webgpu.wgsl import WGSL, in_series
 from twinshade.shared.contract import lanes
 from twinshade.shared.contract.kernel import Kernel, Operand
@@ -16,7 +19,7 @@ from twinshade.shared.definitions.forms import Slot, load
 from twinshade.shared.definitions.op import index_of
 from twinshade.shared.dtypes import INT32, UINT32
 from twinshade.shared.expressions import indices
-from twinshade.shared.expressions.expr import Expr, const, counter, variable
+from twinshade.shared.expressions.expr import Expr, const, counter
 from twinshade.shared.expressions.simplify import cast
 from twinshade.shared.shapes import ceil_div, power_of_two, round_up
 
@@ -25,7 +28,7 @@ from .exchange import preceding
 from .kinds import Bitonic, Radix, ScanBlocks
 
 _DIGITS = 256
-_AHEAD = 4  # items that a thread reads at once
+_HELD = _DIGITS // 32  # items for each thread at a turn: as many as there are words of marks
 _RESULT, _COUNTS, _STARTS, _ITEMS = range(4)  # places of the buffers; items alternate between two
 
 
@@ -110,7 +113,7 @@ class _Pass:
 
     def __init__(self, program: WGSL, blocks: int, number: int, source: int | None) -> None:
         self.program, self.blocks, self.n = program, blocks, program.kernel.shape[-1]
-        self.groups, self.layout = program.kernel.size // self.n * blocks, Layout.flat(program.kernel.size)
+        self.groups, self.layout = program.kernel.size // self.n * self.blocks, Layout.flat(program.kernel.size)
         shift = program.uniforms.add("shift", UINT32, 8 * number)
         program.line(f"fn digit_of(item: vec2<u32>) -> i32 {{ return i32((item.x >> {shift}) & 255u); }}")
         _define_item(program, source)
@@ -123,16 +126,15 @@ class _Pass:
         line("let block = group % blocks;")
         line(f"let counted = (row * {_DIGITS} + thread) * blocks;")
 
-    def _each_item(self, statement: str) -> None:
-        """Every thread runs it equally often, with an `{item}` and whether that `{counts}`."""
-        program, step = self.program, _AHEAD * _DIGITS
+    @contextmanager
+    def _turns(self) -> Iterator[list[tuple[str, str]]]:
+        """A loop over the block that every thread runs equally often, with its items and whether each counts."""
+        program, step = self.program, _HELD * _DIGITS
         length = program.size(round_up(ceil_div(self.n, self.blocks), step))
         program.line(f"let end = min((block + 1) * {length}, {program.size(self.n)});")
         with program.block(f"for (var first = block * {length}; first < end; first += {step})"):
             places = [f"first + thread + {k}" for k in range(0, step, _DIGITS)]
-            items = [program.declare("item", UINT32, f"item(row, min({place}, end - 1))", 2) for place in places]
-            for item, place in zip(items, places, strict=True):
-                program.line(statement.format(item=item, counts=f"{place} < end"))
+            yield [(program.declare("item", UINT32, f"item(row, min({x}, end - 1))", 2), f"{x} < end") for x in places]
 
     def count(self) -> Generated:
         program = self.program
@@ -142,45 +144,91 @@ class _Pass:
             self._locate()
             program.line(f"atomicStore(&{tally}[thread], 0);")
             program.barrier()
-            self._each_item(f"if ({{counts}}) {{{{ atomicAdd(&{tally}[digit_of({{item}})], 1); }}}}")
+            with self._turns() as items:
+                for item, counts in items:
+                    program.line(f"if ({counts}) {{ atomicAdd(&{tally}[digit_of({item})], 1); }}")
             program.barrier()
             program.line(f"counts[counted + block] = atomicLoad(&{tally}[thread]);")
         return program.finish("radix sort, count", self.layout)
 
-    def move(self, target: int) -> Generated:
+    def _define_rank(self) -> tuple[str, str]:
+        """`rank(item, counts, thread)` is how many of the turn's earlier items have its digit. Gives its two arrays."""
         program, words = self.program, _DIGITS // 32
-        program.array("starts", _STARTS, "i32")
-        program.array("moved", target, "u32" if target == _RESULT else "vec2<u32>", is_written=True)
-        free = program.shared("free", INT32, _DIGITS)  # where the next item with each digit goes
-        marks = program.shared("marks", UINT32, words * _DIGITS, atomic=True)  # a bit for each thread and digit
-        with program.block("fn send(item: vec2<u32>, counts: bool, thread: i32)"):
+        tally = program.shared("tally", INT32, _DIGITS)
+        marks = program.shared("marks", UINT32, (words, _DIGITS), atomic=True)  # a bit for each thread and digit
+        with program.block("fn rank(item: vec2<u32>, counts: bool, thread: i32) -> i32"):
             program.line("let digit = digit_of(item);")
             program.line("let word = thread >> 5u;")
             program.line("let bit = 1u << u32(thread & 31);")
-            program.line(f"if (counts) {{ atomicOr(&{marks}[word * {_DIGITS} + digit], bit); }}")
+            program.line(f"if (counts) {{ atomicOr(&{marks}[word][digit], bit); }}")
             program.barrier()
             program.line("var before = 0u;")
             program.line("var alike = 0u;")
             with program.block(f"for (var other = 0; other < {words}; other++)"):
-                program.line(f"let bits = atomicLoad(&{marks}[other * {_DIGITS} + digit]);")
+                program.line(f"let bits = atomicLoad(&{marks}[other][digit]);")
                 program.line("before = select(before, alike + countOneBits(bits & (bit - 1u)), other == word);")
                 program.line("alike += countOneBits(bits);")
-            program.line(f"let first = {free}[digit];")
+            program.line(f"let earlier = {tally}[digit];")
             program.barrier()
             with program.block("if (counts)"):
-                program.line(f"moved[first + i32(before)] = item{'.y' * (target == _RESULT)};")
-                program.line(f"atomicStore(&{marks}[word * {_DIGITS} + digit], 0u);")
-                program.line(f"if (before == 0u) {{ {free}[digit] = first + i32(alike); }}")
+                program.line(f"atomicStore(&{marks}[word][digit], 0u);")
+                program.line(f"if (before == 0u) {{ {tally}[digit] = earlier + i32(alike); }}")
             program.barrier()
+            program.line("return earlier + i32(before);")
         program.line("")
+        return tally, marks
+
+    def _before(self, count: str, thread: Expr) -> str:
+        """The sum of `count` over the threads of lesser digits."""
+        own = self.program.named("count", [thread], [count])
+        return self.program.value(preceding(self.program, Fold.sum(own[0]), own, thread, _DIGITS)[0])
+
+    def _in_order(self, board: str, items: list[tuple[str, str]], spots: list[str], word: str) -> list[str]:
+        """One word of the items, once each has moved to its spot in the turn. Then neighbours write side by side."""
+        program = self.program
+        for (item, counts), spot in zip(items, spots, strict=True):
+            program.line(f"if ({counts}) {{ atomicStore(&{board}[{spot} >> 8u][{spot} & 255], {item}.{word}); }}")
+        program.barrier()
+        words = [program.declare("word", UINT32, f"atomicLoad(&{board}[{n}][thread])") for n in range(_HELD)]
+        program.barrier()
+        return words
+
+    def move(self, target: int) -> Generated:
+        program, line = self.program, self.program.line
+        program.array("starts", _STARTS, "i32")
+        program.array("moved", target, "u32" if target == _RESULT else "vec2<u32>", is_written=True)
+        tally, marks = self._define_rank()
         with program.main(self.groups, _DIGITS) as (_, thread):
             self._locate()
-            total: Expr = program.bind(variable("in_row", INT32), "starts[counted + blocks - 1]")
-            (lower,) = program.values(preceding(program, Fold.sum(total), (total,), thread, _DIGITS))
-            program.line("let earlier = select(0, starts[counted + max(block - 1, 0)], block > 0);")
-            program.line(f"{free}[thread] = row * {program.size(self.n)} + {lower} + earlier;")
-            with program.block(f"for (var word = 0; word < {words}; word++)"):
-                program.line(f"atomicStore(&{marks}[word * {_DIGITS} + thread], 0u);")
-            program.barrier()
-            self._each_item("send({item}, {counts}, thread);")
+            lower = self._before("starts[counted + blocks - 1]", thread)
+            line("let earlier = select(0, starts[counted + max(block - 1, 0)], block > 0);")
+            line(f"var free = row * {program.size(self.n)} + {lower} + earlier;")  # for this thread's digit
+            with self._turns() as items:
+                line(
+                    " ".join(
+                        [f"{tally}[thread] = 0;", *(f"atomicStore(&{marks}[{n}][thread], 0u);" for n in range(_HELD))]
+                    )
+                )
+                program.barrier()
+                ranks = [program.declare("rank", INT32, f"rank({item}, {counts}, thread)") for item, counts in items]
+                line(f"let alike = {tally}[thread];")
+                line(f"let start = {self._before('alike', thread)};")
+                line(f"{tally}[thread] = start;")
+                program.barrier()
+                spots = [
+                    program.declare("spot", INT32, f"{tally}[digit_of({x})] + {rank}")
+                    for (x, _), rank in zip(items, ranks, strict=True)
+                ]
+                program.barrier()
+                line(f"{tally}[thread] = free - start;")
+                line("free += alike;")
+                keys = self._in_order(marks, items, spots, "x")
+                goals = [
+                    program.declare("goal", INT32, f"{tally}[digit_of(vec2({key}))] + thread + {n * _DIGITS}")
+                    for n, key in enumerate(keys)
+                ]
+                places = self._in_order(marks, items, spots, "y")
+                for (_, counts), goal, key, place in zip(items, goals, keys, places, strict=True):
+                    item = place if target == _RESULT else f"vec2({key}, {place})"
+                    line(f"if ({counts}) {{ moved[{goal}] = {item}; }}")
         return program.finish("radix sort, move", self.layout)

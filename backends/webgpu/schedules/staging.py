@@ -1,11 +1,15 @@
-"""A block of a matrix product, with both factors passed through workgroup memory, a slab at a time."""
+"""A block of a matrix product, with both factors passed through workgroup memory, a slab at a time.
+
+Workgroup memory bounds how many workgroups run at once, so slabs are small and are reused. WGSL clamps every index
+that is not a constant, so a slab is an array of rows, of which a thread always reads the same columns.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from twinshade.backends.webgpu.wgsl import WGSL
 from twinshade.shared.dtypes import FLOAT16, DType
-from twinshade.shared.expressions.expr import Expr, const, counter
+from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, limit_of
 from twinshade.shared.expressions.scalar import minimum
 
 from .kinds import Staged
@@ -13,83 +17,66 @@ from .kinds import Staged
 HALF_RUN = 256  # products that are summed in float16, before they join a sum in float32
 
 Sums = list[list[str]]  # a thread's tile: for each row, the names of its quads
-Fetched = list[tuple[Expr, Expr, str]]  # each vector's number, its place in the slab, and its name
 
 
 class Factor(NamedTuple):
     elements: Callable[[Sequence[tuple[Expr, Expr]]], Sequence[Expr]]  # at each line of the block and k
-    runs_along_k: bool
+    run: int  # values of k that lie together in memory, or 0 if lines do
 
 
-class Lines:
-    """One factor's share of a block, as vectors in workgroup memory. Its lines are the block's rows, or its columns."""
+class Slab:
+    """One factor's lines, which are the block's rows or its columns, for `depth` values of k: [k][line / 4][line % 4].
 
-    name: str
-
-    def fetch(self, step: Expr, thread: Expr) -> Fetched:
-        """Read this thread's vectors for a step."""
-        return []
-
-    def put(self, fetched: Fetched, step: Expr) -> None:
-        pass
-
-    def start(self, step: Expr) -> Expr:
-        """Where the vectors of a step begin."""
-        raise NotImplementedError
-
-    def place(self, k: int, lane: int) -> tuple[int, int]:
-        """The vector from there, and the lane in it, that holds one of the first four lines at `k`."""
-        raise NotImplementedError
-
-
-class Slab(Lines):
-    """Holds `depth` values of k. Its vectors run the way the factor's own memory does, so staging never transposes:
-
-    across k   [k][line / 4]
-    along k    [k / 4][slot], where slots order the lines by line % 4, so that neighbouring
-               threads read neighbouring vectors; two spare vectors spread the writes over banks
+    In float16 an item is a pair along k, since hardware multiplies pairs at full speed only as they are stored.
+    It takes over the memory of a `spent` slab, if that fits.
     """
 
-    def __init__(self, program: WGSL, tiling: Staged, side: int, factor: Factor, dtype: DType) -> None:
-        self.program, self.tiling, self.factor, self.dtype = program, tiling, factor, dtype
-        self.lines, self.along = tiling.block[side], factor.runs_along_k
-        self.pitch = self.lines + 2 if self.along else self.lines // 4
-        self.size = self.pitch * (tiling.depth // 4 if self.along else tiling.depth)
-        self.name = program.shared(("left", "right")[side], dtype, self.size * tiling.pages, 4)
+    def __init__(
+        self, product: "Product", side: int, factor: Factor, dtype: DType, spent: "Slab | None" = None
+    ) -> None:
+        self.program, self.factor, self.dtype = product.program, factor, dtype
+        self.depth, self.pack = product.tiling.depth, 1 + (dtype is FLOAT16)
+        lines, threads = product.tiling.block[side], product.tiling.threads
+        self.run = min(factor.run, self.depth, max(lines * self.depth // threads, 4)) or self.pack
+        down, turns = (1, self.depth // self.run) if factor.run else (4, 1)
+        # What a thread fetches at once: `down` lines, at a `run` of k. Its neighbours take what follows in memory.
+        self.units = lines * self.depth // (down * self.run)
+        self.numbers = [product.thread + n for n in range(0, self.units, threads)]
+        corners = [
+            (n // turns, n % turns) if factor.run else (n % (lines // 4) * 4, n // (lines // 4)) for n in self.numbers
+        ]
+        self.places = [[(i + a, k * self.run + b) for a in range(down) for b in range(self.run)] for i, k in corners]
+        self.shape = (self.depth // self.pack, lines // 4 + 8 // turns % 8, 4)
+        fits = spent and spent.dtype is dtype and spent.shape[1] >= lines // 4
+        self.name: str = spent.name if spent and fits else self.program.shared("slab", dtype, self.shape, self.pack)
 
-    def fetch(self, step: Expr, thread: Expr) -> Fetched:
-        depth, quads = self.tiling.depth, self.lines // 4
-        numbers = [thread + n for n in range(0, quads * depth, self.tiling.threads)]
-        places, spots = [], []
-        for number in numbers:
-            if self.along:
-                slot, k = number // (depth // 4), number % (depth // 4)
-                line = slot % quads * 4 + slot // quads
-                places += [(line, step * depth + k * 4 + lane) for lane in range(4)]
-                spots.append(k * self.pitch + slot)
-            else:
-                k, quad = number // quads, number % quads
-                places += [(quad * 4 + lane, step * depth + k) for lane in range(4)]
-                spots.append(number)
-        elements = self.factor.elements(places)
-        texts, dtype = self.program.values(elements), elements[0].dtype
-        vectors = [self.program.vector(dtype, texts[n : n + 4]) for n in range(0, len(texts), 4)]
-        names = [self.program.declare("next", dtype, vector, 4) for vector in vectors]
-        return list(zip(numbers, spots, names, strict=True))
+    def _row(self, k: Expr) -> Expr:
+        """With the spare columns, this order spreads the writes of neighbouring threads over banks."""
+        return k % self.run // self.pack * (self.depth // self.run) + k // self.run
 
-    def put(self, fetched: Fetched, step: Expr) -> None:
-        vectors = self.lines * self.tiling.depth // 4
-        for number, spot, name in fetched:
-            vector = f"vec4<f16>({name})" if self.dtype is FLOAT16 else name
-            text = f"{self.name}[{self.program.value(self.start(step) + spot)}] = {vector};"
-            inside = number.hi < vectors
-            self.program.line(text if inside else f"if ({self.program.value(number)} < {vectors}) {{ {text} }}")
+    def fetch(self, step: Expr) -> Sequence[Expr]:
+        """This thread's elements for a step."""
+        return self.factor.elements([(line, step * self.depth + k) for unit in self.places for line, k in unit])
 
-    def start(self, step: Expr) -> Expr:
-        return step % self.tiling.pages * self.size
+    def put(self, fetched: Index, step: Expr) -> None:
+        each = len(self.places[0])
+        for n, (number, unit) in enumerate(zip(self.numbers, self.places, strict=True)):
+            self.write(unit, fetched[n * each : (n + 1) * each], number < self.units)
 
-    def place(self, k: int, lane: int) -> tuple[int, int]:
-        return (k // 4 * self.pitch + lane * (self.lines // 4), k % 4) if self.along else (k * self.pitch, lane)
+    def write(self, places: Sequence[tuple[Expr, Expr]], elements: Sequence[Expr], condition: Expr) -> None:
+        """Each of `places` is a line and a k. The two of a pair come together."""
+        program, texts, statements = self.program, self.program.values(elements), []
+        for n, (line, k) in list(enumerate(places))[:: self.pack]:
+            item = texts[n] if self.pack == 1 else f"vec2<f16>(vec2<f32>({texts[n]}, {texts[n + 1]}))"
+            statements.append(
+                f"{self.name}[{']['.join(map(program.value, (self._row(k), line // 4, line % 4)))}] = {item};"
+            )
+        text = " ".join(statements)
+        program.line(text if condition.kind == "const" else f"if ({program.value(condition)}) {{ {text} }}")
+
+    def read(self, k: int, column: str) -> list[str]:
+        """The items of four lines."""
+        return [f"{self.name}[{self._row(const(k)).value}][{column}][{lane}]" for lane in range(4)]
 
 
 class Product:
@@ -97,67 +84,71 @@ class Product:
 
     def __init__(self, program: WGSL, tiling: Staged, thread: Expr) -> None:
         self.program, self.tiling, self.thread = program, tiling, thread
-        # A warp takes a patch of 4×8 tiles, which needs the fewest distinct reads of workgroup memory.
+        # A warp takes a patch of 4×8 tiles, and four neighbours 2×2 of them. That takes the fewest passes to read.
         across, patch = tiling.tiles[1], min(tiling.tiles[1], 8)
-        self.y = thread // (32 * across // patch) * (32 // patch) + thread % 32 // patch
-        self.x = thread // 32 % (across // patch) * patch + thread % patch
-        self.rows = [(i // 4 * tiling.tiles[0] + self.y) * 4 + i % 4 for i in range(tiling.tile[0])]
+        self.y = thread // (32 * across // patch) * (32 // patch) + thread % 32 // (2 * patch) * 2 + thread % 2
+        self.x = thread // 32 % (across // patch) * patch + thread // 2 % patch
+        self.rows = [self.row(const(i)) for i in range(tiling.tile[0])]
         self.quads = [j * across + self.x for j in range(tiling.tile[1] // 4)]
+
+    def row(self, i: Expr) -> Expr:
+        return (i // 4 * self.tiling.tiles[0] + self.y) * 4 + i % 4
 
     def zeros(self, stem: str, dtype: DType) -> Sums:
         zero = f"{self.program.type_name(dtype, 4)}()"
         return [[self.program.declare(stem, dtype, zero, 4, True) for _ in self.quads] for _ in self.rows]
 
-    def add_to(self, sums: Sums, left: Lines, right: Slab, step: Expr) -> None:
+    def start(self, *slabs: Slab) -> list[Index]:
+        """Fetch the first step."""
+        return [self.program.named("fetched", slab.fetch(const(0)), mutable=True) for slab in slabs]
+
+    def add_to(self, sums: Sums, slabs: Sequence[Slab], step: Expr, fetched: list[Index]) -> None:
         """Run over the counter `step`, fetching each slab during the products before it. It ends in a barrier."""
-        program, sides = self.program, (left, right)
-        running = self.zeros("run", FLOAT16) if right.dtype is FLOAT16 else sums
-        for side in sides:
-            side.put(side.fetch(const(0), self.thread), const(0))
+        program = self.program
+        if slabs[0].pack == 1:
+            with program.repeat(step):
+                self._step(sums, slabs, step, fetched)
+            return
+        period, limit = min(HALF_RUN // self.tiling.depth, step.hi + 1), limit_of(step)
+        outer = fresh(counter("stretch", step.hi // period + 1, limit and limit.plus(period - 1).over(period)))
+        with program.repeat(outer):
+            pairs = [[program.name("pair") for _ in range(self.tiling.tile[1])] for _ in sums]
+            for row in pairs:
+                program.line(" ".join(f"var {pair} = vec2<f16>();" for pair in row))
+            with program.repeat(inner := fresh(counter("step", period))):
+                if (step.hi + 1) % period:
+                    program.line(f"if ({program.value(outer * period + inner > step.hi)}) {{ break; }}")
+                self._step(pairs, slabs, minimum(outer * period + inner, step.hi), fetched)
+            for row, totals in zip(pairs, sums, strict=True):
+                for j, total in enumerate(totals):
+                    halves = (", ".join(f"{pair}.{lane}" for pair in row[4 * j : 4 * j + 4]) for lane in "xy")
+                    program.line(f"{total} += {' + '.join(f'vec4<f32>(vec4({half}))' for half in halves)};")
+
+    def _step(self, sums: Sums, slabs: Sequence[Slab], step: Expr, fetched: list[Index]) -> None:
+        program = self.program
+        for slab, elements in zip(slabs, fetched, strict=True):
+            slab.put(elements, step)
         program.barrier()
-        with program.repeat(step):
-            program.line(f"let coming = {program.value(minimum(step + 1, step.hi))};")
-            coming = program.bind(counter("coming", step.hi + 1), "coming")
-            fetched = [side.fetch(coming, self.thread) for side in sides]
-            self._multiply(running, left, right, step)
-            if running is not sums and step.hi >= (period := HALF_RUN // self.tiling.depth):
-                with program.block(f"if ({program.value(step % period == period - 1)})"):
-                    self._flush(running, sums)
-            if self.tiling.pages == 1:
-                program.barrier()
-            for side, vectors in zip(sides, fetched, strict=True):
-                side.put(vectors, step + 1)
-            program.barrier()
-        if running is not sums:
-            self._flush(running, sums)
+        (after,) = program.named("after", [minimum(step + 1, step.hi)])
+        after = program.bind(fresh(counter("after", step.hi + 1)), program.value(after))
+        coming = program.values(program.named("coming", [x for slab in slabs for x in slab.fetch(after)]))
+        self._multiply(sums, *slabs)
+        names = program.values([x for own in fetched for x in own])
+        program.line(" ".join(f"{name} = {text};" for name, text in zip(names, coming, strict=True)))
+        program.barrier()
 
-    def _flush(self, running: Sums, sums: Sums) -> None:
-        for runs, totals in zip(running, sums, strict=True):
-            for run, total in zip(runs, totals, strict=True):
-                self.program.line(f"{total} += vec4<f32>({run}); {run} = vec4<f16>();")
-
-    def _multiply(self, sums: Sums, left: Lines, right: Slab, step: Expr) -> None:
-        program, dtype, (down, across) = self.program, right.dtype, self.tiling.tiles
-        vector = program.type_name(dtype, 4)
-        bases = {
-            side: program.declare("base", step.dtype, program.value(side.start(step) + own))
-            for side, own in ((left, self.y), (right, self.x))
-        }
-        held: dict[str, str] = {}
-
-        def read(side: Lines, quad: int, k: int) -> list[str]:
-            texts = []
-            for offset, lane in (side.place(k, line) for line in range(4)):
-                if (source := f"{side.name}[{bases[side]} + {offset + quad}]") not in held:
-                    held[source] = program.declare("ab"[side is right], dtype, source, 4)
-                texts.append(f"{held[source]}.{'xyzw'[lane]}")
-            return texts
-
-        for k in range(self.tiling.depth):
-            columns = [read(right, j * across, k) for j in range(len(self.quads))]
-            bs = [program.vector(dtype, four) if right.along else four[0].removesuffix(".x") for four in columns]
-            for i in range(len(self.rows) // 4):
-                for lane, a in enumerate(read(left, i * down, k)):
-                    for total, b in zip(sums[i * 4 + lane], bs, strict=True):
-                        product = f"fma({vector}({a}), {b}, {total})" if dtype.kind == "f" else f"{a} * {b} + {total}"
-                        program.line(f"{total} = {product};")
+    def _multiply(self, sums: Sums, left: Slab, right: Slab) -> None:
+        program, dtype = self.program, right.dtype
+        ys, xs = (program.values(program.named("own", own)) for own in ([y // 4 for y in self.rows[::4]], self.quads))
+        for k in range(0, self.tiling.depth, right.pack):
+            fours = [right.read(k, x) for x in xs]
+            if right.pack == 1:
+                bs = [program.declare("b", dtype, program.vector(dtype, four), 4) for four in fours]
+            else:
+                bs = [program.declare("b", dtype, item, 2) for four in fours for item in four]
+            for row, item in zip(sums, (item for y in ys for item in left.read(k, y)), strict=True):
+                a = program.name("a")
+                spread = item if right.pack == 2 else f"{program.type_name(dtype, 4)}({item})"
+                form = "{2} = fma({0}, {1}, {2});" if dtype.kind == "f" else "{2} += {0} * {1};"
+                products = (form.format(a, b, total) for b, total in zip(bs, row, strict=True))
+                program.line(f"let {a} = {spread}; {' '.join(products)}")
