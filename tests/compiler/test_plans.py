@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import twinshade as ts
+from twinshade.compiler.stages import Stage
 
 GPUS = pytest.mark.parametrize("backend", ["webgpu", "webgl"])
 
@@ -24,6 +25,22 @@ GPUS = pytest.mark.parametrize("backend", ["webgpu", "webgl"])
 def test_last_indices_and_counts_are_uniforms(fn, backend):
     first, second = (ts.explain(fn, np.ones(shape), backend=backend) for shape in ((21, 37), (29, 41)))
     assert [x.source for x in first.launches] == [x.source for x in second.launches]
+
+
+def test_like_layers_of_attention_share_their_kernels(monkeypatch):
+    def kernels(layers):
+        def stack(x):
+            for _ in range(layers):
+                x = ts.nn.attention(x, x, x)
+            return x
+
+        seen.clear()
+        ts.explain(stack, ones(2, 4, 128, 32), backend="webgpu")
+        return len(seen)
+
+    seen, generate = set(), Stage.generate
+    monkeypatch.setattr(Stage, "generate", lambda stage, *rest: seen.add(stage.kernel) or generate(stage, *rest))
+    assert kernels(6) == kernels(3)
 
 
 def ones(*shape):
