@@ -186,10 +186,25 @@ class Expr:
 Value: TypeAlias = Expr | float
 Index: TypeAlias = tuple[Expr, ...]
 
+
+class _Entry(weakref.ref[Expr]):
+    """Those of a `WeakValueDictionary` are made in Python, which took a fifth of the time to plan."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
 _NONE: frozenset[Expr] = frozenset()
-_interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
-_interning = threading.Lock()
+_interned: dict[Hashable, _Entry] = {}
+_interning = threading.RLock()  # the collector may drop an entry while this thread adds one
 _serials = itertools.count(1)
+
+
+def _drop(entry: _Entry, interned: dict[Hashable, _Entry] = _interned, lock: Any = _interning) -> None:
+    """The defaults outlive the module's names when the interpreter exits."""
+    with lock:
+        if interned.get(entry.key) is entry:
+            del interned[entry.key]
 
 
 @cache
@@ -202,8 +217,7 @@ def make(kind: str, dtype: DType, args: Index = (), value: Any = None, span: tup
     # 0.0 equals -0.0 and NaN equals nothing, so floats are told apart by their text.
     label = value.hex() if type(value) is float else value
     key = (kind, dtype, label, span, *map(id, args))
-    found = _interned.get(key)
-    if found is not None:
+    if (entry := _interned.get(key)) is not None and (found := entry()) is not None:
         return found
     new = Expr()
     new.kind, new.dtype, new.args, new.value = kind, dtype, args, value
@@ -221,18 +235,26 @@ def make(kind: str, dtype: DType, args: Index = (), value: Any = None, span: tup
     elif kind == "loop":
         free = free.difference(value)
     new.free, new.data, new.rank = free, data, rank
+    entry = _Entry(new, _drop)
+    entry.key = key
     with _interning:
-        return _interned.setdefault(key, new)
+        if (found := _interned.setdefault(key, entry)()) is not None:  # it may be another thread's
+            return found
+        _interned[key] = entry
+    return new
 
 
 def const(number: Any, dtype: DType = INT32) -> Expr:
     """A constant of a register dtype. Integers wrap into its range."""
     if dtype.kind != "f":
         return _integer(bool(number) if dtype is BOOL else int(number), dtype)
-    if number != 0:
-        with np.errstate(over="ignore"):
-            number = dtype.type(number)
-    return make("const", dtype, (), float(number))
+    return _float(float(number), dtype) if number != 0 else make("const", dtype, (), float(number))
+
+
+@lru_cache(maxsize=1024)
+def _float(number: float, dtype: DType) -> Expr:
+    with np.errstate(over="ignore"):
+        return make("const", dtype, (), float(dtype.type(number)))
 
 
 @lru_cache(maxsize=4096)
