@@ -192,6 +192,28 @@ def test_weights_are_uploaded_once_and_again_when_they_change(gpu):
 
 
 @torch.no_grad()
+def test_a_call_after_a_change_draws_once_and_never_checks_stale_weights(backend):
+    class Gate(nn.Module):
+        def __init__(self, checks):
+            super().__init__()
+            self.checks, self.least = checks, nn.Buffer(torch.tensor(1))
+
+        def forward(self, x, n):
+            if self.checks:
+                torch._check((n - self.least).item() >= 0)
+            return F.dropout(x) * self.least
+
+    for checks in (False, True):
+        module, x = Gate(checks), torch.ones(64)
+        with torch._dynamo.config.patch(capture_scalar_outputs=True):
+            fast = compiled(module)
+            torch.manual_seed(1)
+            first = fast(x, torch.tensor(1))
+            module.least.fill_(-3)
+            torch.manual_seed(1)
+            assert_same(fast(x, torch.tensor(-2)), -3 * first)
+
+
 def test_modules_of_one_class_keep_their_own_weights(backend):
     x = torch.randn(2, 4)
     for _ in range(4):

@@ -19,7 +19,7 @@ import twinshade as ts
 from twinshade.core.arrays import Array
 from twinshade.core.host import to_numpy
 from twinshade.importers.pytorch import resident
-from twinshade.importers.pytorch.listing import Call, Listing, Made, Use
+from twinshade.importers.pytorch.listing import CHECKS, Call, Listing, Made, Use
 from twinshade.importers.pytorch.lowering import as_tensor, numpy_dtype
 from twinshade.importers.pytorch.reading import Reader, dtype_name, info_of, memory_order
 from twinshade.importers.pytorch.steps import KEY, program_of
@@ -28,6 +28,7 @@ from twinshade.importers.values import Value, is_known, is_too_wide, on_device
 from twinshade.importers.widths import widths_of
 
 written: ContextVar[list[tuple[torch.Tensor, Array]]] = ContextVar("written")  # by the call under way
+_STEERED = (*CHECKS, "higher_order.", "aten._local_scalar_dense")  # by values: on stale ones they may fail or never end
 
 
 class Roles(NamedTuple):
@@ -75,6 +76,7 @@ class CompiledGraph:
         inputs = [info_of(self._names[n], examples[n]) for n in self._inputs]
         self._listing = Listing(inputs, reader.weights, [*calls, *reader.calls], outputs)
         self._is_random = KEY in program_of(self._listing, fallback).makers  # which also refuses what we lack
+        self._may_start_early = not fallback and not any(call.op.startswith(_STEERED) for call in reader.calls)
 
     def _finisher(self, number: int, node: Any, reader: Reader, outputs: dict[str, str]) -> Callable[..., Any]:
         """What makes an output from the results and the arguments. What it needs is added to `outputs`."""
@@ -105,12 +107,20 @@ class CompiledGraph:
             return self._run(arguments)
 
     def _run(self, arguments: list[Any]) -> list[Any]:
+        # From PyTorch's generator, so that torch.manual_seed repeats a run.
+        key = [ts.random.key(int(torch.randint(2**62, ())))] if self._is_random else []
+
+        def start(bound: _Bound) -> list[Value]:
+            return bound.route([*(self._value(n, arguments[n]) for n in bound.given), *key])
+
+        early, values = self._bound, None
+        if early is not None and self._may_start_early:  # the weights are then checked while the device runs
+            values = start(early)
         with self._lock:
             bound = self._current(arguments)
-        values = [self._value(n, arguments[n]) for n in bound.given]
-        if self._is_random:  # from PyTorch's generator, so that torch.manual_seed repeats a run
-            values.append(ts.random.key(int(torch.randint(2**62, ()))))
-        results = dict(zip(self._listing.outputs, bound.route(values), strict=True))
+        if values is None or bound is not early:
+            values = start(bound)
+        results = dict(zip(self._listing.outputs, values, strict=True))
         for number, n in enumerate(self._roles.changed):
             if n in self._roles.weights and type(new := results[str(number)]) is Array and _is_kept(arguments[n]):
                 written.get().append((arguments[n], new))
