@@ -2,11 +2,18 @@
 
 import importlib
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from twinshade.shared.errors import MissingPackageError, ModelError, ModelNotFoundError
+
+Content = bytes | memoryview
+_PIECE = 2**24  # bytes that a thread reads at a time
 
 
 def optional_import(module: str, package: str, purpose: str, extra: str = "models") -> ModuleType:
@@ -18,9 +25,9 @@ def optional_import(module: str, package: str, purpose: str, extra: str = "model
         ) from error
 
 
-def check_not_placeholder(name: str, content: bytes) -> None:
+def check_not_placeholder(name: str, content: Content) -> None:
     """Refuse what a download often leaves in place of a file."""
-    start = content[:256].removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    start = bytes(content[:256]).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if start.startswith(b"version https://git-lfs"):
         raise ModelError(f"{name} is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch it")
     if start.startswith((b"<!doctype html", b"<html", b"<head", b"<body", b"<?xml", b"<!--")):
@@ -38,21 +45,39 @@ def _is_blob_of(repository: Path, link: Path, target: Path) -> bool:
     return target.is_relative_to(own)
 
 
+def _read_whole(path: Path) -> Content:
+    """Fresh memory costs more than the copy into it. NumPy asks for large pages, and threads share what is left."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > _PIECE and hasattr(os, "preadv"):
+            content = np.empty(size, np.uint8).data
+
+            def read(start: int) -> int:
+                return os.preadv(file.fileno(), [content[start : start + _PIECE]], start)
+
+            with suppress(RuntimeError), ThreadPoolExecutor(8) as threads:  # none starts as the interpreter exits
+                if sum(threads.map(read, range(0, size, _PIECE))) == size:
+                    return content.toreadonly()
+        return file.read()
+
+
 class Files:
     """Reads each file once and keeps its bytes: weights are views of them, and a model pickles as them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.contents: dict[str, bytes] = {}
+        self.contents: dict[str, Content] = {}
         self.main = self._read(path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"path": self.path.as_posix()}  # a Path opens only on its own kind of system
+        path = self.path.as_posix()  # a Path opens only on its own kind of system
+        contents = {name: bytes(content) for name, content in self.contents.items()}
+        return vars(self) | {"path": path, "main": bytes(self.main), "contents": contents}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, path=Path(state["path"]))
 
-    def beside(self, name: Any) -> bytes:
+    def beside(self, name: Any) -> Content:
         """A file that the model names, which must lie in the model's folder or below it."""
         if not isinstance(name, str) or not name or "\0" in name:
             raise ModelError(f"{self.path} gives {name!r} as the name of a weight file")
@@ -77,11 +102,11 @@ class Files:
         repositories = [parent.parent for parent in folder.parents if parent.name == "snapshots"]
         return target.is_relative_to(folder) or any(_is_blob_of(each, path, target) for each in repositories)
 
-    def _read(self, path: Path) -> bytes:
+    def _read(self, path: Path) -> Content:
         try:
             if not path.is_file():
                 raise ModelNotFoundError(f"the file {path} is missing; a model's weight files must lie beside it")
-            content = path.read_bytes()
+            content = _read_whole(path)
         except ModelError:
             raise
         except OSError as error:

@@ -25,7 +25,7 @@ _OTHER_FORMATS = (  # how each begins, what it is, and the way out
 
 
 def format_of(files: Files) -> str:
-    start = files.main[:256]
+    start = bytes(files.main[:256])
     if not start:
         raise ModelError(f"{files.path} is empty; download or export it again")
     for pattern, what, advice in _OTHER_FORMATS:

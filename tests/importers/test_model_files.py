@@ -15,7 +15,7 @@ from small_models import Graph, dense_graph, edit, layer, write_layers, write_on
 from support import assert_close, link
 
 import twinshade as ts
-from twinshade.importers import limits
+from twinshade.importers import files, limits
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 PRODUCT = "g (float[N, 3] x) => (float[N, 2] y) { h = MatMul(x, w) y = Softmax<axis=1>(h) }"
@@ -39,6 +39,15 @@ def test_a_model_json_from_another_machine(encoding, tmp_path):
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     for source in (path, str(path.parent)):
         assert_close(ts.load(source)(X), reference(X))
+
+
+def test_files_that_are_read_in_pieces_run_and_pickle(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_PIECE", 7)
+    path, reference = dense_graph(tmp_path)
+    product = write_onnx(tmp_path / "a.onnx", "g (float[N, 3] x) => (float[N, 2] y) { y = MatMul(x, w) }", w=X.T)
+    for model, wanted in ((ts.load(path), reference(X)), (ts.load(product), X @ X.T)):
+        assert_close(model(X), wanted)
+        assert_close(pickle.loads(pickle.dumps(model))(X), wanted)
 
 
 def test_the_content_tells_the_format(tmp_path):

@@ -4,7 +4,7 @@ Protobuf would copy each initializer's bytes twice: into the message, and out ag
 of the file first, and stay views of it. Protobuf parses everything else.
 """
 
-from twinshade.importers.files import optional_import
+from twinshade.importers.files import Content, optional_import
 from twinshade.importers.onnx.messages import proto
 from twinshade.shared.errors import ModelError
 
@@ -13,7 +13,7 @@ _VARINT, _SIZED = 0, 2  # wire types
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-def parse_model(content: bytes) -> tuple[proto.ModelProto, list[tuple[proto.TensorProto, memoryview | None]]]:
+def parse_model(content: Content) -> tuple[proto.ModelProto, list[tuple[proto.TensorProto, memoryview | None]]]:
     """The model without its main graph's initializers; and those, each beside its raw data."""
     initializers = []
     try:

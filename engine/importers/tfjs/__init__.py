@@ -11,7 +11,7 @@ from twinshade.shared.errors import LimitError, ModelError
 
 def read(files: Files) -> Program:
     try:
-        document = json.loads(files.main)
+        document = json.loads(bytes(files.main))
     except RecursionError:
         raise LimitError("its JSON is nested too deeply to be a model") from None
     except ValueError as error:
