@@ -1,6 +1,8 @@
 """The `twinshade` command."""
 
 import argparse
+import atexit
+import gc
 from collections.abc import Sequence
 from functools import partial
 
@@ -44,6 +46,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and its last collections would take a tenth of a second
+        atexit.register(gc.freeze)
     arguments = _parser().parse_args(argv)
     try:
         return int(arguments.handler(arguments))

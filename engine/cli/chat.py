@@ -10,6 +10,7 @@ from typing import Any
 from rich.progress import BarColumn, DownloadColumn, Progress
 
 import twinshade as ts
+from twinshade.runtime.choice import open_early
 from twinshade.text.sampling import checked
 
 from .terminal import literal_console
@@ -104,6 +105,7 @@ def chat(arguments: argparse.Namespace) -> int:
     if not prompt and (is_piped or arguments.prompt is not None):
         raise ts.ArgumentError("the prompt is empty; give --prompt, pipe some text in, or run it in a terminal")
     checked({name: getattr(arguments, name) for name in _OPTIONS})  # before a long download
+    open_early()
     lm = _load(arguments)
     if not lm.has_chat_template:
         _note("twinshade: this model has no chat template, so it continues your text", "yellow")

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
@@ -150,6 +150,24 @@ def current_choice() -> Choice:
         or _default
         or _from_environment(os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", ""))
     )
+
+
+def open_early() -> None:
+    """Let a GPU's driver start on another thread, while this one goes on. Whoever needs the device hears of any fault.
+
+    Only WebGPU's does, since on some systems a GL context ends with the thread that made it.
+    """
+
+    def open_quietly(info: DeviceInfo) -> None:
+        with _opening, suppress(BackendError):
+            _open(info)
+
+    if (choice := current_choice()).backend in ("auto", "webgpu"):
+        check_process()
+        with _opening, suppress(BackendError):
+            for info in choice._matches("webgpu")[:1]:
+                if info.hardware:
+                    threading.Thread(target=open_quietly, args=(info,), name="twinshade-open").start()
 
 
 def choosing(choice: Choice) -> AbstractContextManager[None]:

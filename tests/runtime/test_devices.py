@@ -139,3 +139,20 @@ def test_an_array_past_the_devices_limits_allocates_nothing(gpu):
             np.asarray(ts.pad(x, 22_000))
     assert ts.memory() == before
     assert_close(x + 1, np.full((2, 2), 2.0))
+
+
+def test_a_device_that_opens_early_opens_once_on_another_thread():
+    run_python("""
+        import threading
+        from twinshade.backends import webgpu
+        from twinshade.backends.webgpu import adapters
+        from twinshade.runtime.choice import open_early
+
+        adapters._is_hardware, real, threads = lambda adapter: True, webgpu.open_device, []
+        webgpu.open_device = lambda info: threads.append(threading.current_thread()) or real(info)
+        open_early()
+        for thread in set(threading.enumerate()) - {threading.main_thread()}:
+            thread.join()
+        assert (ts.asarray([1, 2]) + 1).tolist() == [2, 3]
+        assert len(threads) == 1 and threading.main_thread() not in threads
+    """)
