@@ -1,5 +1,6 @@
 """What a model's files hold, whichever kind they are."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from twinshade.importers.files import optional_import
+from twinshade.shared.ops.packing import FORMATS
 from twinshade.text.config import Config
 
 
@@ -29,6 +31,10 @@ class Checkpoint(NamedTuple):
     special_tokens: Mapping[str, str]  # by the names that a template knows them by
     end_tokens: frozenset[int]
     defaults: Mapping[str, Any]  # for the options of `generate`
+
+
+def packed_bytes(format: str, shape: tuple[int, ...]) -> int:
+    return math.prod(shape) // FORMATS[format].block * FORMATS[format].record.itemsize
 
 
 def paired(tensors: Mapping[str, Stored], head_size: int) -> dict[str, Stored]:

@@ -3,7 +3,6 @@
 "GGUF"  version  tensor count  key count  (key, type, value)...  (name, sizes, type, offset)...  padding  data
 """
 
-import math
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,28 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import twinshade as ts
+from twinshade.shared.ops.packing import FORMATS
+from twinshade.text.checkpoint import packed_bytes
 
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _LENGTH = struct.Struct("<Q")
 _MOST_ENTRIES, _MOST_ITEMS, _MOST_BYTES = 2**16, 2**22, 2**28  # far above what models have
-_TYPES = {  # the format, the elements in a block, and its bytes
-    0: ("float32", 1, 4),
-    1: ("float16", 1, 2),
-    2: ("q4_0", 32, 18),
-    3: ("q4_1", 32, 20),
-    6: ("q5_0", 32, 22),
-    7: ("q5_1", 32, 24),
-    8: ("q8_0", 32, 34),
-    10: ("q2_k", 256, 84),
-    11: ("q3_k", 256, 110),
-    12: ("q4_k", 256, 144),
-    13: ("q5_k", 256, 176),
-    14: ("q6_k", 256, 210),
-    20: ("iq4_nl", 32, 18),
-    23: ("iq4_xs", 256, 136),
-    30: ("bfloat16", 1, 2),
-}
+_TYPES = {0: "float32", 1: "float16", 2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0", 10: "q2_k", 11: "q3_k"}
+_TYPES |= {12: "q4_k", 13: "q5_k", 14: "q6_k", 20: "iq4_nl", 23: "iq4_xs", 30: "bfloat16"}
 _OTHER_TYPES = {16: "IQ2_XXS", 17: "IQ2_XS", 18: "IQ3_XXS", 19: "IQ1_S", 21: "IQ3_S", 22: "IQ2_S", 29: "IQ1_M"}
 _OTHER_TYPES |= {34: "TQ1_0", 35: "TQ2_0", 39: "MXFP4"}
 
@@ -80,10 +66,10 @@ class Header:
                 f"{self._name} holds {name!r:.80} as {_OTHER_TYPES.get(kind, f'type {kind}')}, which is not read; "
                 "choose another quantisation, such as Q4_K_M"
             )
-        format, block, block_bytes = _TYPES[kind]
-        if shape[-1] % block or 0 in shape:
+        format = _TYPES[kind]
+        if shape[-1] % FORMATS[format].block or 0 in shape:
             raise self._damaged(f"the tensor {name!r:.80} cannot have the shape {shape} as {format}")
-        return name, Entry(format, shape, self._number("Q"), math.prod(shape) // block * block_bytes)
+        return name, Entry(format, shape, self._number("Q"), packed_bytes(format, shape))
 
     def _value(self, kind: int) -> Any:
         if kind in _NUMBERS:

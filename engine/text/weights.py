@@ -4,7 +4,6 @@ Matrices that multiply the same input are stacked, so that one product serves th
 rows: a new run starts where the format changes, or where one would outgrow what the device can bind.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import twinshade as ts
-from twinshade.text.checkpoint import Checkpoint, Stored
+from twinshade.text.checkpoint import Checkpoint, Stored, packed_bytes
 from twinshade.text.config import Config
 
 Matrix = list[ts.Array]
@@ -20,7 +19,6 @@ Progress = Callable[[int, int], object]
 Layer = dict[str, Any]  # a `Matrix` or a vector for each name in `_layer_parts` that the model has
 
 QUANTIZED = {"q8": ("q8_0", "q8_0"), "q4": ("q4_0", "q8_0")}  # for the layers, and for the embedding and the head
-_BLOCK_BYTES = {"q8_0": 34, "q4_0": 18}
 _FLOATS = ("float32", "float16", "bfloat16")
 
 
@@ -40,8 +38,7 @@ class _Part(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        pairs = zip(self.tensors, self.formats, strict=True)
-        return sum(x.nbytes if to == x.format else math.prod(x.shape) // 32 * _BLOCK_BYTES[to] for x, to in pairs)
+        return sum(map(packed_bytes, self.formats, (x.shape for x in self.tensors)))
 
 
 def _layer_parts(c: Config) -> Iterator[tuple[str, dict[str, tuple[int, ...]]]]:
