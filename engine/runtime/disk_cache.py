@@ -35,8 +35,10 @@ def plan_for(graph: Graph, device: Device, winners: Winners) -> Plan:
     place = folder()
     choose = partial(winners.choose, target=device.target, once=graph.once)
     is_small = _count(graph) < _FEW_STEPS and not graph.once
-    if place is None or is_small or device.info.backend == "cpu" or winners.met is not None:
+    if is_small or device.info.backend == "cpu" or winners.met is not None:
         return compile_graph(graph, device.target, choose=choose)
+    if place is None:
+        return compile_graph(graph, device.target, device.expect, choose)
     key = digests.digest(_generator_stamp(), device.info, device.target, winners.known, digests.of_graph(graph))
     path = place / f"{key}{_SUFFIX}"
     with contextlib.suppress(OSError, EOFError, zlib.error, ValueError, LookupError, TypeError):
