@@ -9,6 +9,7 @@ one expression, and that is what is matched:
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from math import inf, prod
 
 from twinshade.shared.contract.kernel import find_groups
@@ -74,6 +75,7 @@ def _is_product(value: Value) -> bool:
     return bool(definition and definition.factors and not definition.trips and definition.value.dtype is FLOAT32)
 
 
+@lru_cache(maxsize=256)
 def _is_maximum(fold: Fold) -> bool:
     if len(fold.terms) > 1 or fold.terms[0].dtype is not FLOAT32:
         return False
@@ -87,6 +89,8 @@ def _candidates(last: Value) -> Iterator[list[Value]]:
     assert last.definition is not None
     for weights in dict.fromkeys(last.inputs):
         behind, passed = _behind(weights, last.definition.extent)
+        if not any(x.definition and x.definition.fold and _is_maximum(x.definition.fold) for x in passed):
+            continue
         for first in (x for x in behind if x.size == weights.size and _is_product(x)):
             between = [first]
             for x in behind:

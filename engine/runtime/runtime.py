@@ -156,10 +156,13 @@ class Runtime:
                 self.executables.move_to_end(graph)
             return found
 
-    def prepare(self, graph: Graph) -> Executable:
+    def prepare(self, graph: Graph, meanwhile: Callable[[], object] = lambda: None) -> Executable:
+        """`meanwhile` is called while the programs of a new plan compile."""
         if (found := self.cached(graph)) is not None:
             return found
-        found = self.load(plan_for(graph, self.device, self.winners))  # others may use the device while it plans
+        plan = plan_for(graph, self.device, self.winners)  # others may use the device while it plans
+        meanwhile()
+        found = self.load(plan)
         with self:
             self.executables[graph] = found
             while len(self.executables) > settings.current.plans:

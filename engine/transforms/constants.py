@@ -33,6 +33,12 @@ def find_constants(outputs: Sequence[Node]) -> list[Node]:
     return [node for node, worth in found.items() if worth]
 
 
+def is_likely_flat(node: Node) -> bool:
+    """Other layouts are for rows that do not fill whole quads."""
+    sizes = [n for n in node.spec.shape if n > 1]
+    return len(sizes) < 2 or sizes[-1] % 4 == 0
+
+
 def _recipe(node: Node, runtime: Runtime) -> Hashable:
     """What a constant is made from, and how."""
     sources = walk([node])

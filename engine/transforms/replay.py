@@ -27,7 +27,7 @@ from twinshade.shared.contract.plan import Plan
 from twinshade.shared.dtypes import FLOAT32, FLOAT64, DType
 from twinshade.shared.errors import LimitError, TraceError
 from twinshade.transforms.arguments import Arguments, Options
-from twinshade.transforms.constants import compute_constants
+from twinshade.transforms.constants import compute_constants, is_likely_flat
 from twinshade.transforms.given import call_with_arrays, check_callable, snapshot
 from twinshade.transforms.handing import give_away, make_ready
 from twinshade.transforms.survey import Read, Survey
@@ -46,6 +46,15 @@ class Replay:
 
     def __init__(self, trace: Trace, runtime: Runtime, layouts: Sequence[Layout | None]) -> None:
         self.trace, self.runtime = trace, runtime
+        # They are held so that other traces can share them. Those of a known layout can wait until there is a plan.
+        self._constants = compute_constants([x for x in trace.constants if not is_likely_flat(x)], runtime)
+        waiting = [x for x in trace.constants if x.source is not None]
+        self._prepare(layouts)
+        if not all(layout_on(runtime, x).is_flat for x in waiting):
+            self._prepare(layouts)
+
+    def _prepare(self, layouts: Sequence[Layout | None]) -> None:
+        trace, runtime = self.trace, self.runtime
         graph, arrays, scalars = trace.graph(runtime, layouts)
         # A returned array that the function closed over may have been computed since it was traced.
         pending = [not isinstance(graph.steps[number][0], Leaf) for number in graph.outputs]
@@ -54,8 +63,13 @@ class Replay:
         for node in (*arrays, *scalars):
             if node.abstract and node.size and node not in planes:
                 raise TraceError("jit: the function uses an array left over from another trace; pass it as an argument")
-        self.executable = runtime.prepare(graph._replace(outputs=tuple(compress(graph.outputs, pending))))
-        self.leases: list[Any] = [None if node in planes else buffer_on(runtime, node).lease for node in arrays]
+
+        def gather() -> list[Any]:
+            self._constants += compute_constants(trace.constants, runtime)
+            return [None if node in planes else buffer_on(runtime, node).lease for node in arrays]
+
+        self.executable = runtime.prepare(graph._replace(outputs=tuple(compress(graph.outputs, pending))), gather)
+        self.leases = gather()
         self.words = [node.word or 0 for node in scalars]
         self.array_slots = [(slot, planes[node], node.size) for slot, node in enumerate(arrays) if node in planes]
         self.scalar_slots = [(slot, planes[n]) for slot, n in enumerate(scalars) if n in planes and n.abstract]
@@ -88,7 +102,6 @@ class Replay:
 
 class _Kept(NamedTuple):
     trace: Trace
-    constants: list[Node]  # held so that other traces can share them
     replays: dict[Hashable, Replay]  # by the layouts of the planes
 
 
@@ -194,7 +207,7 @@ class Jitted(Generic[Parameters, Returned]):
                 raise
             trace = Trace(self._fn, call, ())  # it needs their values
             self._varying = dict.fromkeys(self._varying, False)
-        kept, survey, trace.survey = _Kept(trace, compute_constants(trace.constants, runtime), {}), trace.survey, None
+        kept, survey, trace.survey = _Kept(trace, {}), trace.survey, None
         replay = self._ready(kept, call, survey, runtime)
         for x in filter(lambda x: x is not None, (ref() for ref in trace.closed_over)):
             x._notes = x._notes or Notes()  # type: ignore[union-attr]

@@ -136,3 +136,10 @@ def test_a_loop_over_large_batches_does_not_hoard_them(backend):
         for _ in range(12):
             total = total + ts.asarray(np.ones(2**22, np.uint8))[0]
     assert profile.launches and total.item() == 12
+
+
+def test_constants_that_wait_for_the_plan_may_turn_out_not_to_be_flat(backend, rng, monkeypatch):
+    monkeypatch.setattr("twinshade.transforms.replay.is_likely_flat", lambda node: True)
+    a, b, x = (rng.standard_normal(shape, np.float32) for shape in ((37, 50), (50, 41), (5, 37)))
+    left, right = ts.asarray(a), ts.asarray(b)
+    assert_close(ts.jit(lambda x: x @ (left @ right))(x), x @ (a @ b))
