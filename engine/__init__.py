@@ -3,7 +3,7 @@
 The public names are those in `__all__`, here and in the namespaces that it lists. All else is internal.
 """
 
-from twinshade.core.arrays import Array, array, asarray, compute  # first, since all the rest builds on it
+from twinshade.core.handles import Array  # first, since all the rest builds on it
 
 # isort: split
 from twinshade import (
@@ -22,6 +22,7 @@ from twinshade import (
     tfjs,
 )
 from twinshade.checkpoints import load_parameters, save_parameters
+from twinshade.core.arrays import array, asarray, compute
 from twinshade.core.gradients import GradientError
 from twinshade.core.lost_writes import LostWriteWarning
 from twinshade.exporting import export

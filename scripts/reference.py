@@ -24,7 +24,7 @@ writes these pages from the docstrings, whose examples the tests run with `ts` a
 NUMPY = "[This namespace](numpy-namespace.md) is imported by itself. NumPy's manual describes each of its names."
 # The page of each name in `ts` itself, by the module or folder that defines it. A namespace has a page of its own.
 TOPICS = {
-    "Arrays": "core.arrays inspection promotion packing",
+    "Arrays": "core.arrays core.handles inspection promotion packing",
     "Making arrays": "creation tapers",
     "Maths": "arithmetic transcendental complexes bounding comparisons logic missing_values polynomials",
     "Shapes": "shaping rearranging joining padding splicing diagonals",

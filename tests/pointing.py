@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import twinshade.numpy as tn
-from twinshade.core.arrays import births
+from twinshade.core.handles import births
 from twinshade.numpy.hosted import host_step
 
 _PAIRS = (np, tn), (np.linalg, tn.linalg), (np.fft, tn.fft), (np.random, tn.random)

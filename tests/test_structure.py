@@ -30,7 +30,8 @@ LAYERS = [
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
 CLIENTS = HEIGHTS["tfjs"]  # from here up, code is written against `import twinshade as ts`, as a user's is
 UPWARDS = {
-    ("core.arrays", "functions"),  # an array's methods forward to the functions
+    ("core.handles", "functions"),  # an array's methods forward to the functions
+    ("core.arrays", "functions"),  # a list of arrays is stacked
     ("functions.polynomials", "linalg"),  # polyfit solves a least-squares problem
 }
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from twinshade import functions as xp  # for the families that build on this one
-from twinshade.core.arrays import Array, ArrayLike, as_array, as_view
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.handles import as_view
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import cast, has_wide, promote
 from twinshade.shared import shapes

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.core.arrays import API_VERSIONS, Array, ArrayLike, as_array
+from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.handles import API_VERSIONS
 from twinshade.functions.promotion import WEAK, common_dtype
 from twinshade.runtime.choice import Choice, choose, current_choice, devices
 from twinshade.runtime.placement import Device

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from twinshade.core.arrays import Array, ArrayLike, as_array, compute_early
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
+from twinshade.core.handles import compute_early
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import promote
 from twinshade.functions.shaping import atleast_3d, expand_dims, ravel, squeeze, transpose, with_rank

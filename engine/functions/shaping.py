@@ -3,8 +3,9 @@
 from math import prod
 from typing import Any
 
-from twinshade.core.arrays import Array, ArrayLike, as_array, as_view
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.gradients import gradient
+from twinshade.core.handles import as_view
 from twinshade.core.ops import apply
 from twinshade.shared import shapes
 from twinshade.shared.errors import AxisError, ShapeError

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from twinshade.core import context
-from twinshade.core.arrays import Array, as_array, as_view
+from twinshade.core.arrays import Array, as_array
 from twinshade.core.gradients import gradient, no_gradient
+from twinshade.core.handles import as_view
 from twinshade.core.ops import apply
 from twinshade.functions import creation, shaping
 from twinshade.shared.dtypes import INT32

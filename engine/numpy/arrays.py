@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from twinshade.core.arrays import API_VERSIONS, Array
+from twinshade.core.arrays import Array
+from twinshade.core.handles import API_VERSIONS
 from twinshade.core.trees import Holder
 from twinshade.numpy.memory import Memory, address
 from twinshade.runtime.choice import Choice

@@ -1,7 +1,7 @@
 """A jitted call's arguments: which are traced, which of their sizes vary, and which are given away."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from types import SimpleNamespace
@@ -46,6 +46,11 @@ class Marked:
 
 def unmarked(leaf: Any) -> Any:
     return leaf.value if type(leaf) is Marked else leaf
+
+
+def holds_wide(leaves: Iterable[Any]) -> bool:
+    """Beside a wide array, other libraries' arrays keep their 64 bits."""
+    return has_wide(map(unmarked, leaves))
 
 
 class Options:
@@ -198,8 +203,7 @@ class Arguments:
 
     @cached_property
     def _is_wide(self) -> bool:
-        """Beside a wide array, other libraries' arrays keep their 64 bits."""
-        return has_wide(map(unmarked, self.leaves))
+        return holds_wide(self.leaves)
 
     def _take_marked(self, leaf: Marked) -> tuple[Any, ...]:
         if type(leaf.value) is int:

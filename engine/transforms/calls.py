@@ -9,10 +9,11 @@ from itertools import compress
 from typing import Any
 
 from twinshade.core import context, trees
-from twinshade.core.arrays import Array, births
+from twinshade.core.arrays import Array
 from twinshade.core.context import Tape
 from twinshade.core.gradients import find_rule, no_gradient
 from twinshade.core.graph import Node, placeholder
+from twinshade.core.handles import births
 from twinshade.core.ops import Call, Record, apply
 from twinshade.shared.definitions.op import Spec
 

@@ -6,20 +6,15 @@ from typing import Any
 from twinshade.core import trees
 from twinshade.core.arrays import Array, as_array, as_exact
 from twinshade.core.host import is_array
-from twinshade.functions.promotion import has_wide
 from twinshade.shared.dtypes import FLOAT64
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.sizes import Size
-from twinshade.transforms.arguments import Marked, unmarked
-
-
-def _holds_wide(tree: Any) -> bool:
-    return has_wide(map(unmarked, trees.flatten(tree)[0]))
+from twinshade.transforms.arguments import Marked, holds_wide
 
 
 def snapshot(tree: Any) -> Any:
     """`tree` with new handles for our arrays, and our own for other libraries', which stay wide if one of ours is."""
-    from_host = as_exact if _holds_wide(tree) else as_array
+    from_host = as_exact if holds_wide(trees.flatten(tree)[0]) else as_array
 
     def convert(leaf: Any) -> Any:
         if type(leaf) is Array:
@@ -43,7 +38,7 @@ def check_callable(fn: Any, op: str) -> None:
 
 def as_arrays(tree: Any, op: str, others: Any = ()) -> Any:
     """Beside a wide array, there or among `others`, Python floats and other libraries' arrays keep their 64 bits."""
-    is_wide = _holds_wide((tree, others))
+    is_wide = holds_wide(trees.flatten((tree, others))[0])
 
     def convert(leaf: Any) -> Array:
         if is_wide and is_array(leaf):

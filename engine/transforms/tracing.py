@@ -10,9 +10,10 @@ import numpy as np
 
 from twinshade.compiler import Graph, Leaf
 from twinshade.core import context, trees
-from twinshade.core.arrays import Array, asarray, births
+from twinshade.core.arrays import Array, asarray
 from twinshade.core.evaluation import flatten, layout_on
 from twinshade.core.graph import Node, placeholder, walk
+from twinshade.core.handles import births
 from twinshade.core.keeping import Packing
 from twinshade.core.ops import apply
 from twinshade.runtime.choice import current_choice
