@@ -7,7 +7,7 @@ from typing import Any
 from twinshade import functions  # for the families that build on this module
 from twinshade.core import trees
 from twinshade.core.evaluation import evaluate
-from twinshade.core.graph import Node, data_node
+from twinshade.core.graph import Node, data_node, twin
 from twinshade.core.handles import Array
 from twinshade.core.handles import ArrayLike as ArrayLike
 from twinshade.core.host import to_host
@@ -28,10 +28,7 @@ def _scalar_data(value: Any, dtype: DType | None, op: str, _sign: bool) -> Node:
 
 def scalar(value: bool | int | float, dtype: DType | None, op: str) -> Array:
     """A Python number as an array of a real dtype. It will reach kernels as a uniform."""
-    known = _scalar_data(value, dtype, op, value == 0 and str(value)[0] == "-")
-    node = Node(known.spec)  # a node of its own, so that equal scalars do not change a plan's shape
-    node.host, node.word = known.host, known.word
-    return Array(node)
+    return Array(twin(_scalar_data(value, dtype, op, value == 0 and str(value)[0] == "-")))
 
 
 def _holds_arrays(data: Any) -> bool:

@@ -33,7 +33,8 @@ class Context(NamedTuple):
     label: str = ""  # the model's node whose ops are being applied, for reports
 
 
-_current = ContextVar("twinshade", default=Context())  # noqa: B039  (it is immutable)
+PLAIN = Context()  # outside every transform
+_current = ContextVar("twinshade", default=PLAIN)
 current = _current.get
 
 

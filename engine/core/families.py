@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from twinshade.compiler import Graph, Leaf
 from twinshade.runtime import settings
-from twinshade.runtime.runtime import Executable, Runtime
+from twinshade.runtime.runtime import Runtime
 from twinshade.shared.contract.layout import Layout
 from twinshade.shared.definitions.op import Definition, Spec, define_in
 from twinshade.shared.errors import LimitError
@@ -59,12 +59,11 @@ class Family:
         self.attempts = 0
 
 
-def prepare(graph: Graph, runtime: Runtime) -> tuple[Executable, Sequence[int]]:
-    """A plan whose first results are the graph's outputs, and the lengths to run it with."""
-    if (found := runtime.cached(graph)) is not None:
-        return found, ()
-    if graph.once or not all(isinstance(step, Leaf) or _is_light(step) for step, _ in graph.steps):
-        return runtime.prepare(graph), ()
+def choose(graph: Graph, runtime: Runtime) -> tuple[Graph, Sequence[int]]:
+    """The graph to plan, whose first results are this one's outputs, and the lengths to run it with."""
+    is_light = all(isinstance(step, Leaf) or _is_light(step) for step, _ in graph.steps)
+    if graph.once or not is_light or runtime.cached(graph) is not None:
+        return graph, ()
     parts = [_take_apart(step) for step, _ in graph.steps]
     skeleton = (
         tuple(part for part, _ in parts),
@@ -82,7 +81,7 @@ def prepare(graph: Graph, runtime: Runtime) -> tuple[Executable, Sequence[int]]:
         samples = [*(sample for sample in family.samples if sample != numbers), numbers]
     for template in reversed(family.templates):
         if (lengths := template.lengths(graph, numbers)) is not None:
-            return runtime.prepare(template.graph), lengths
+            return template.graph, lengths
     if len(samples) == _SAMPLES and family.attempts < _MOST_TEMPLATES:
         family.attempts += 1
         for least, ahead in ((1024, 2), (64, 2), (2, 1)):
@@ -91,10 +90,10 @@ def prepare(graph: Graph, runtime: Runtime) -> tuple[Executable, Sequence[int]]:
                 template = _generalised(graph, samples, least, ahead)
             if template is not None and (lengths := template.lengths(graph, numbers)) is not None:
                 with suppress(LimitError):  # its capacities are too large
-                    executable = runtime.prepare(template.graph)
+                    runtime.prepare(template.graph)
                     family.templates.append(template)
-                    return executable, lengths
-    return runtime.prepare(graph), ()
+                    return template.graph, lengths
+    return graph, ()
 
 
 def _is_light(definition: Definition) -> bool:

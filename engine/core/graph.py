@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -13,12 +13,14 @@ from twinshade.runtime.choice import Choice
 from twinshade.runtime.runtime import Buffer, Runtime
 from twinshade.shared import dtypes
 from twinshade.shared.contract import uniforms
-from twinshade.shared.definitions.op import Definition, Spec
+from twinshade.shared.definitions.op import Definition, Spec, define
 from twinshade.shared.dtypes import HostArray
 from twinshade.shared.errors import DonatedError
+from twinshade.shared.ops.elementwise import from_words
 from twinshade.shared.sizes import capacities
 
 Source = tuple[Definition, tuple["Node", ...]]
+Sources = Mapping["Node", Source | None]
 _serials = itertools.count()
 
 
@@ -27,7 +29,7 @@ class Node:
 
     __slots__ = (
         *("__weakref__", "abstract", "buffers", "choice", "costly", "depth", "handles", "held", "host", "largest"),
-        *("gone", "seen", "serial", "siblings", "source", "spec", "users", "weak", "word"),
+        *("gone", "seen", "serial", "siblings", "source", "spec", "users", "weak", "word", "words"),
     )
 
     def __init__(self, spec: Spec, choice: Choice | None = None) -> None:
@@ -36,6 +38,7 @@ class Node:
         self.source: Source | None = None
         self.host: HostArray | None = None
         self.word: int | None = None  # the bits of a scalar that travels as a uniform
+        self.words: tuple[int, ...] = ()  # those of a wide scalar that the host knows, the low word first
         self.buffers: dict[Runtime, Buffer] = {}
         self.serial = next(_serials)
         self.abstract = False  # whether it depends on an argument of a function being traced
@@ -77,7 +80,22 @@ def data_node(host: HostArray) -> Node:
     node.held = node.largest = host.size
     if not host.shape and host.itemsize < 8:
         node.word = uniforms.word(host, dtypes.register(node.spec.dtype))
+    elif not host.shape:
+        node.words = tuple(host.reshape(1).view(dtypes.UINT32).tolist())
     return node
+
+
+def twin(scalar: Node) -> Node:
+    """Another node for a scalar that the host knows, so that equal scalars do not change a plan's shape."""
+    node = Node(scalar.spec)
+    node.host, node.word, node.words = scalar.host, scalar.word, scalar.words
+    return node
+
+
+def joined(scalar: Node) -> Source:
+    """A wide scalar as an op on two uniforms."""
+    low, high = (data_node(np.asarray(word, dtypes.UINT32)) for word in scalar.words)
+    return define(from_words, low.spec, high.spec, scalar.spec.dtype), (low, high)
 
 
 def placeholder(spec: Spec, is_uniform: bool = False) -> Node:

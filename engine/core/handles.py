@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from twinshade.core import context, trees
-from twinshade.core.evaluation import SMALL, evaluate, read
+from twinshade.core.decisions import SMALL
+from twinshade.core.evaluation import evaluate, read
 from twinshade.core.graph import Node
 from twinshade.core.lost_writes import Notes
 from twinshade.runtime.choice import Choice, current_choice

@@ -12,13 +12,11 @@ from twinshade.core import context
 from twinshade.core.arrays import Array
 from twinshade.core.context import Tape
 from twinshade.core.evaluation import evaluate
-from twinshade.core.graph import Node, data_node, op_node
+from twinshade.core.graph import Node, data_node, joined, op_node
 from twinshade.runtime.choice import current_choice
 from twinshade.shared.definitions.forms import MAX_INPUTS
 from twinshade.shared.definitions.op import Op, define, define_in
-from twinshade.shared.dtypes import UINT32, is_wide
 from twinshade.shared.errors import DTypeError
-from twinshade.shared.ops.elementwise import from_words
 from twinshade.shared.sizes import varies
 
 MAX_DEPTH = 192  # a longer chain of pending ops is computed without being asked for
@@ -76,9 +74,10 @@ def apply(op: Op, *arguments: Any) -> Array:
         definition = define_in(state.sizes, op, *key)
         spec = definition.spec_in(state.sizes)
     if definition.size:
-        if definition.is_wide:
-            inputs = list(map(_from_uniforms, inputs))
-        node = op_node(definition, tuple(inputs), current_choice(), spec)
+        choice = current_choice()
+        if state.tracing and definition.is_wide:  # outside a trace, that waits until a graph is planned
+            inputs = [op_node(*joined(x), choice) if x.words else x for x in inputs]
+        node = op_node(definition, tuple(inputs), choice, spec)
     elif spec is not None and varies(spec.shape):  # host data would need the values of its other sizes
         node = Node(spec)
         node.abstract = True
@@ -96,14 +95,6 @@ def apply(op: Op, *arguments: Any) -> Array:
     if node.depth > MAX_DEPTH or node.held > MAX_HELD:
         bound_chain(node, inputs)
     return result
-
-
-def _from_uniforms(node: Node) -> Node:
-    """A wide scalar that the host knows travels as two words."""
-    if node.host is None or node.host.shape or not is_wide(node.spec.dtype):
-        return node
-    low, high = (data_node(np.asarray(word)) for word in node.host.reshape(1).view(UINT32))
-    return op_node(define(from_words, low.spec, high.spec, node.spec.dtype), (low, high), current_choice())
 
 
 def bound_chain(node: Node, inputs: Sequence[Node]) -> None:

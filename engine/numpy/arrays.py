@@ -42,7 +42,7 @@ def _defers_to(other: Any) -> bool:
 
 def _operator(name: str, reflected: bool = False) -> Callable[[ndarray, Any], Any]:
     def method(self: ndarray, other: Any) -> Any:
-        if _defers_to(other):
+        if type(other) is not ndarray and _defers_to(other):
             return NotImplemented
         return getattr(xp, name)(other, self) if reflected else getattr(xp, name)(self, other)
 
@@ -51,7 +51,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[ndarray, Any], An
 
 def _operators(name: str) -> tuple[Callable[[ndarray, Any], Any], ...]:
     def in_place(self: ndarray, other: Any) -> Any:
-        return NotImplemented if type(self) is Scalar else getattr(xp, name)(self, other, out=self)
+        return NotImplemented if type(self) is Scalar else getattr(xp, name)._in_place(self, other)
 
     return _operator(name), _operator(name, reflected=True), in_place
 
@@ -89,11 +89,18 @@ class ndarray(Holder):
         return cls
 
     @classmethod
-    def _own(cls, value: Array, outline: HostArray | None = None) -> Self:
+    def _of(cls, value: Array) -> Self:
+        """Around a handle that nothing else holds."""
         self = object.__new__(cls)
-        self._memory, self._drawn, self._base = Memory(value.copy()), outline, None
+        self._memory, self._drawn, self._base = Memory(value), None, None
         self._is_whole, self._is_frozen = True, False
+        return self
+
+    @classmethod
+    def _own(cls, value: Array, outline: HostArray | None = None) -> Self:
+        self = cls._of(value.copy())
         if outline is not None:
+            self._drawn = outline
             self._memory.lay_out(outline)
         return self
 

@@ -22,7 +22,7 @@ from twinshade.shared.errors import DTypeError, IndexingError
 
 __all__ = ["flatiter"]
 
-_BASIC = (int, slice, type(None), type(...))
+_BASIC = frozenset((int, slice, type(None), type(...)))
 
 
 def _entry(item: Any) -> Any:
@@ -42,8 +42,11 @@ def _entry(item: Any) -> Any:
 
 def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
     """The parts of a key, and whether they make a view."""
-    entries = tuple(map(_entry, key)) if isinstance(key, tuple) else (_entry(key),)
-    return entries, all(type(entry) in _BASIC for entry in entries)
+    entries = key if isinstance(key, tuple) else (key,)
+    if _BASIC.issuperset(map(type, entries)):
+        return entries, True
+    entries = tuple(map(_entry, entries))
+    return entries, _BASIC.issuperset(map(type, entries))
 
 
 def in_range(indices: Array, n: int) -> Array:
@@ -84,7 +87,7 @@ def getitem(x: ndarray, key: Any) -> Any:
     if not entries and not x.ndim:
         return result(x)
     part = _part(x, entries)
-    return part if part.ndim or ... in entries else result(part)
+    return part if part._outline.ndim or ... in entries else result(part)
 
 
 def _is_same_view(a: ndarray, b: Any) -> bool:
@@ -102,10 +105,12 @@ def setitem(x: ndarray, key: Any, values: Any) -> None:
     if _is_same_view(part, values) and part.flags.writeable:  # as `x[a:b] += 1` ends
         return
     given = value(values, x.dtype)
-    extra = given.ndim - part.ndim
-    if extra > 0 and (part.ndim or ... in entries) and all(n == 1 for n in given.shape[:extra]):
-        given = given.reshape(given.shape[extra:])
-    part._write(stretch("assignment", given, part.shape))
+    if given.shape != part.shape:
+        extra = given.ndim - part.ndim
+        if extra > 0 and (part.ndim or ... in entries) and all(n == 1 for n in given.shape[:extra]):
+            given = given.reshape(given.shape[extra:])
+        given = stretch("assignment", given, part.shape)
+    part._write(given)
 
 
 class flatiter:

@@ -5,6 +5,7 @@ out its offset and strides. Here those become a box of the current value where t
 """
 
 from collections.abc import Callable, Sequence
+from ctypes import c_size_t
 from math import prod
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.core import context
 from twinshade.core.arrays import Array
+from twinshade.core.recipes import remembered
 from twinshade.functions.scattering import as_update
 from twinshade.functions.slicing import Span, read_box, write_box
 from twinshade.shared import dtypes
@@ -20,9 +22,15 @@ from twinshade.shared.dtypes import BOOL, UINT8, DType, HostArray
 from twinshade.shared.errors import DTypeError, IndexingError, TraceError
 from twinshade.shared.shapes import Shape
 
+_HEADER = object.__basicsize__
+
 
 def address(outline: HostArray) -> int:
-    return outline.__array_interface__["data"][0]
+    """The first field of an array in NumPy's C interface. Its Python interfaces take ten times as long to tell."""
+    return c_size_t.from_address(id(outline) + _HEADER).value
+
+
+View = tuple[Shape, int, Shape, Shape, DType]  # a memory's steps; an outline's offset, shape, strides and dtype
 
 
 class Memory:
@@ -45,38 +53,51 @@ class Memory:
         self.value._assign(value)
 
     def read(self, outline: HostArray) -> Array:
-        if not outline.size:
-            return ts.zeros(outline.shape, dtypes.exact(outline.dtype))
-        source, part, _ = self._find(outline)
-        return part.read(source)
+        view = self.steps, address(outline) - self.start, outline.shape, outline.strides, outline.dtype
+        return remembered(_read, view, self.value)
 
     def write(self, outline: HostArray, values: Array) -> None:
         if outline.size:
-            source, part, restore = self._find(outline)
-            self.assign(restore(part.write(source, values)))
+            view = self.steps, address(outline) - self.start, outline.shape, outline.strides, outline.dtype
+            self.assign(remembered(_written, view, self.value, values))
 
-    def _find(self, outline: HostArray) -> tuple[Array, "_Box | _Places", Callable[[Array], Array]]:
-        """An array in the outline's dtype, the outline's part of that, and the way from such an array to a value."""
-        x, offset, size = self.value, address(outline) - self.start, self.value.itemsize
-        strides = [stride if n > 1 else 0 for stride, n in zip(outline.strides, outline.shape, strict=True)]
-        if not any(stride % size for stride in strides):
-            view = offset // size, outline.shape, [stride // size for stride in strides]
-            if x.dtype == outline.dtype and not offset % size:
-                return x, _part(x.shape, self.steps, *view), lambda new: new
-            if x.dtype.kind == "c" and x.real.dtype == outline.dtype and not offset % outline.itemsize:
-                part = _part(x.shape, self.steps, *view)
-                if offset % size:
-                    return x.imag, part, lambda new: Array(x._node, new._node)
-                return x.real, part, lambda new: Array(new._node, x._imag)
-        size = outline.itemsize
-        if any(stride % size for stride in strides):
-            raise DTypeError(f"view: strides {outline.strides} are not multiples of the size of {outline.dtype}")
-        line = _Line(x.shape, self.steps)
-        octets = _to_bytes(line.of(x))
-        used = [Span(offset % size, 1, (octets.size - offset % size) // size * size)]
-        source = _from_bytes(read_box(octets, used), dtypes.exact(outline.dtype))
-        part = _part(source.shape, (1,), offset // size, outline.shape, [stride // size for stride in strides])
-        return source, part, lambda new: line.back(_from_bytes(write_box(octets, used, _to_bytes(new)), x.dtype))
+
+def _read(view: View, x: Array) -> Array:
+    *_, shape, _, dtype = view
+    if 0 in shape:
+        return ts.zeros(shape, dtypes.exact(dtype))
+    source, part, _ = _find(x, *view)
+    return part.read(source)
+
+
+def _written(view: View, x: Array, values: Array) -> Array:
+    source, part, restore = _find(x, *view)
+    return restore(part.write(source, values))
+
+
+def _find(
+    x: Array, steps: Shape, offset: int, shape: Shape, own: Shape, dtype: DType
+) -> tuple[Array, "_Box | _Places", Callable[[Array], Array]]:
+    """An array in the view's dtype, the view's part of that, and the way from such an array to a value."""
+    size, strides = x.itemsize, [stride if n > 1 else 0 for stride, n in zip(own, shape, strict=True)]
+    if not any(stride % size for stride in strides):
+        view = offset // size, shape, [stride // size for stride in strides]
+        if x.dtype == dtype and not offset % size:
+            return x, _part(x.shape, steps, *view), lambda new: new
+        if x.dtype.kind == "c" and x.real.dtype == dtype and not offset % dtype.itemsize:
+            part = _part(x.shape, steps, *view)
+            if offset % size:
+                return x.imag, part, lambda new: Array(x._node, new._node)
+            return x.real, part, lambda new: Array(new._node, x._imag)
+    size = dtype.itemsize
+    if any(stride % size for stride in strides):
+        raise DTypeError(f"view: strides {own} are not multiples of the size of {dtype}")
+    line = _Line(x.shape, steps)
+    octets = _to_bytes(line.of(x))
+    used = [Span(offset % size, 1, (octets.size - offset % size) // size * size)]
+    source = _from_bytes(read_box(octets, used), dtypes.exact(dtype))
+    part = _part(source.shape, (1,), offset // size, shape, [stride // size for stride in strides])
+    return source, part, lambda new: line.back(_from_bytes(write_box(octets, used, _to_bytes(new)), x.dtype))
 
 
 class _Line(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import twinshade as ts
-from twinshade.core.arrays import Array, as_array
+from twinshade.core.arrays import Array, as_array, scalar
 from twinshade.core.host import to_numpy
 from twinshade.core.trees import Holder
 from twinshade.functions import promotion
@@ -72,6 +72,14 @@ def on_host(data: Any, dtype: Any = None) -> HostArray:
     return host if dtype is None else host.astype(dtype.type, copy=False)
 
 
+def number(data: Any, dtype: DType, op: str) -> Array:
+    """A Python number in one of the engine's dtypes."""
+    if dtype.kind != "c":
+        return scalar(bool(data) if dtype is BOOL else data, dtype, op)
+    part = dtypes.floating(dtype)
+    return Array(scalar(data.real, part, op)._node, scalar(data.imag, part, op)._node)
+
+
 def value(data: Any, dtype: Any = None) -> Array:
     """What `np.asarray(data, dtype)` holds. It may be a handle that writes rebind, so copy it to keep it."""
     wanted = None if dtype is None else supported(dtype)
@@ -80,6 +88,8 @@ def value(data: Any, dtype: Any = None) -> Array:
     elif type(data) is Array:
         x = data
         wanted = dtypes.FLOAT64 if wanted is None and x._node.weak else wanted  # a traced Python float
+    elif type(data) in (int, float) and wanted is not None and wanted.kind in "fc":
+        return number(data, wanted, OP)
     elif is_size(data):
         x = as_array(data, OP).astype(dtypes.INT64)
     elif holds_arrays(data):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.core.recipes import remembered
 from twinshade.functions.shaping import stretch
 from twinshade.numpy import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
@@ -22,6 +23,7 @@ from twinshade.numpy.operands import (
     axes_of,
     cast,
     has_own_rules,
+    number,
     refuse,
     result,
     supported,
@@ -33,11 +35,13 @@ from twinshade.numpy.operands import (
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, INT32, DType, HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError
+from twinshade.shared.shapes import Shape
 from twinshade.shared.sizes import Size
 
 __all__ = ["ufunc"]
 
-_WEAK = {"int": int, "float": float}
+_WEAK = frozenset((int, float, complex))
+_POWERS = (np.power, np.float_power)  # which know shorter ways for some exponents
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _REDUCTIONS = {"add": ts.sum, "multiply": ts.prod, "logical_and": ts.all, "logical_or": ts.any}
 _REAL_REDUCTIONS = _REDUCTIONS | {"maximum": ts.max, "minimum": ts.min, "fmax": ts.nanmax, "fmin": ts.nanmin}
@@ -55,14 +59,19 @@ def _loop(own: np.ufunc, *kinds: Any, signature: Any = None, casting: Any = "sam
     return tuple(map(supported, own.resolve_dtypes(kinds, **options)))
 
 
-@cache
-def _direct(own: np.ufunc, *names: str) -> DType | None:
-    """The result's dtype, if the operands have the loop's own or are Python numbers that take it."""
-    arrays = {np.dtype(name) for name in names if name not in _WEAK}
-    if len(names) != own.nin or own.nout > 1 or len(arrays) != 1 or (own in _COMPARISONS and "int" in names):
+@lru_cache(maxsize=4096, typed=True)
+def _quick_loop(own: np.ufunc, *kinds: Any) -> tuple[DType, ...] | None:
+    """None where the operands' values matter too, as when integers of different dtypes are compared."""
+    is_mixed = len(set(map(str, kinds))) > 1 and all(np.dtype(kind).kind in "biu" for kind in kinds)
+    if len(kinds) != own.nin or own.nout > 1 or (own in _COMPARISONS and is_mixed):
         return None
-    *inputs, output = _loop(own, *[_WEAK.get(name) or np.dtype(name) for name in names], None)
-    return output if set(inputs) == arrays and inputs[0] is not BOOL else None
+    return _loop(own, *kinds, None)
+
+
+def _computed(options: tuple[Any, ...], *arrays: Array) -> Array:
+    """The options are a function and its loop, and may end with an exponent that is a Python number."""
+    function, loop, *exponent = options
+    return cast(function(*map(cast, arrays, loop), *exponent), loop[-1])
 
 
 def _kind(x: Any) -> Any:
@@ -77,9 +86,12 @@ def _only(out: Any) -> Any:
 
 def _is_turned(x: Any) -> bool:
     """Whether its axes lie in memory in another order than their own."""
-    if type(x) is not ndarray or x._drawn is None or x.ndim < 2:
-        return False
-    strides = [abs(stride) for stride, n in zip(x.strides, x.shape, strict=True) if n > 1 and stride]
+    return type(x) is ndarray and x._drawn is not None and _are_turned(x._drawn.shape, x._drawn.strides)
+
+
+@lru_cache(maxsize=1024)
+def _are_turned(shape: Shape, given: Shape) -> bool:
+    strides = [abs(stride) for stride, n in zip(given, shape, strict=True) if n > 1 and stride]
     return strides != sorted(strides, reverse=True)
 
 
@@ -110,20 +122,45 @@ class ufunc:
         return self.__name__
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        """Most calls have no option, and operands that need no cast. This way takes them half the time."""
+        if not options and (found := self._quickly(args)) is not None:
+            return (ndarray if found._node.spec.shape else Scalar)._of(found)
+        return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
+
+    def _in_place(self, x: ndarray, other: Any) -> ndarray:
+        found = None if self.signature else self._quickly((x, other))
+        if found is None or found.shape != x.shape or found.dtype != x.dtype:
+            return self(x, other, out=x)
+        x._write(found)
+        return x
+
+    def _quickly(self, args: Sequence[Any]) -> Array | None:
+        """The result for the usual operands, arrays in C order and numbers. None for any others."""
         given: list[Any] = []
-        kinds = []
-        for x in () if options else args:
-            if type(x) is float or type(x) is int:
-                given.append(x)
-                kinds.append(type(x).__name__)
-            elif type(x) is Scalar or (type(x) is ndarray and (x._drawn is None or not _is_turned(x))):
-                given.append(x._held())
-                kinds.append(given[-1].dtype.char)
-        if len(given) != len(args) or (dtype := _direct(self._own, *kinds)) is None:
-            return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
-        found = cast(self._function(*given), dtype)
-        return (ndarray if found.shape else Scalar)._own(found)
+        kinds: list[Any] = []
+        arrays = 0
+        for x in args:
+            kind = type(x)
+            if kind is ndarray or kind is Scalar:
+                if x._drawn is not None and x._drawn.ndim > 1 and _are_turned(x._drawn.shape, x._drawn.strides):
+                    return None
+                x = x._held()
+                kind, arrays = x.dtype, arrays + 1
+            elif kind not in _WEAK:
+                if not isinstance(x, np.number) or x.dtype.kind == "m":
+                    return None
+                x = number(x.item(), kind := supported(x.dtype), self.__name__)
+            given.append(x)
+            kinds.append(kind)
+        if not arrays or (loop := _quick_loop(self._own, *kinds)) is None:
+            return None
+        options: tuple[Any, ...] = self._function, loop
+        if arrays < len(given):
+            if self._own in _POWERS and type(given[1]) in (int, float):
+                options += (given.pop(),)
+            given = [
+                x if type(x) is Array else number(x, own, self.__name__) for x, own in zip(given, loop, strict=False)
+            ]
+        return _computed(options, *given).copy() if self.signature else remembered(_computed, options, *given)
 
     def _call(
         self,

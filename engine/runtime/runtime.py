@@ -107,6 +107,7 @@ class Runtime:
         self.lock = threading.RLock()
         self.executables: OrderedDict[Graph, Executable] = OrderedDict()
         self.families: OrderedDict[Hashable, Any] = OrderedDict()  # of graphs that differ only in their sizes
+        self.decisions: OrderedDict[Hashable, Any] = OrderedDict()  # what runs of like graphs store and overwrite
         self._entered: list[tuple[AbstractContextManager[Any], Deferral] | None] = []
         self._owner: int | None = None  # the thread that has entered
         self._queued_runs = self._queued_bytes = 0
@@ -298,6 +299,7 @@ class Runtime:
         with self:
             self.executables.clear()
             self.families.clear()
+            self.decisions.clear()
             self.device.forget_programs()
             self.empty_pool()
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from twinshade.compiler import Carried, Loop
 from twinshade.core import context
 from twinshade.core.arrays import Array, scalar
-from twinshade.core.evaluation import flatten, layout_on
+from twinshade.core.flattening import flatten, layout_on
 from twinshade.core.graph import Node, Source, op_node, placeholder, walk
 from twinshade.core.keeping import Keeping
 from twinshade.core.ops import bound_chain

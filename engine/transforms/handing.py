@@ -1,7 +1,8 @@
 """Handing a call's arrays to a replay: stored, in layouts that it can read, and its own where they are donated."""
 
 from twinshade.core.arrays import Array
-from twinshade.core.evaluation import evaluate, layout_on
+from twinshade.core.evaluation import evaluate
+from twinshade.core.flattening import layout_on
 from twinshade.core.graph import Node, op_node
 from twinshade.core.overwriting import other_holders, owns_memory
 from twinshade.runtime.choice import current_choice

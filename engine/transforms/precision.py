@@ -16,8 +16,8 @@ from twinshade.compiler.fuse import Group
 from twinshade.compiler.values import values_of
 from twinshade.core import trees
 from twinshade.core.arrays import Array
-from twinshade.core.evaluation import Sources, flatten, layout_on
-from twinshade.core.graph import Node, op_node, walk
+from twinshade.core.flattening import flatten, layout_on
+from twinshade.core.graph import Node, Sources, op_node, walk
 from twinshade.core.ops import apply
 from twinshade.shared.definitions.op import Definition
 from twinshade.shared.dtypes import FLOAT32

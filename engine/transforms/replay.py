@@ -13,7 +13,8 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 from twinshade import backends
 from twinshade.compiler import Leaf, compile_graph
 from twinshade.core import context, trees
-from twinshade.core.evaluation import buffer_on, layout_on
+from twinshade.core.evaluation import buffer_on
+from twinshade.core.flattening import layout_on
 from twinshade.core.graph import Node, data_node
 from twinshade.core.lost_writes import Notes, users_line, warn_at
 from twinshade.runtime import settings

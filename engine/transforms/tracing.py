@@ -11,7 +11,7 @@ import numpy as np
 from twinshade.compiler import Graph, Leaf
 from twinshade.core import context, trees
 from twinshade.core.arrays import Array, asarray
-from twinshade.core.evaluation import flatten, layout_on
+from twinshade.core.flattening import flatten, layout_on
 from twinshade.core.graph import Node, placeholder, walk
 from twinshade.core.handles import births
 from twinshade.core.keeping import Packing

@@ -1,0 +1,96 @@
+"""Remembering which ops a function applies, so that its checks and its planning are not repeated.
+
+The function is traced into a *recipe* when it meets the same shapes and dtypes a second time. Following that adds
+the same nodes to the lazy graph as the function would. Unlike `jit`, it computes nothing and ends no plan.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from twinshade.core import context
+from twinshade.core.graph import Node, op_node, placeholder, twin, walk
+from twinshade.core.handles import Array
+from twinshade.core.ops import MAX_DEPTH, MAX_HELD, bound_chain
+from twinshade.runtime.choice import current_choice
+from twinshade.shared.definitions.op import Definition
+from twinshade.shared.errors import TwinshadeError
+
+
+class _Recipe(NamedTuple):
+    """It adds to a list that starts with the arguments' nodes: first its scalars, and then a node for each step."""
+
+    scalars: list[Node]  # never part of a graph, which gets their twins
+    steps: list[tuple[Definition, Callable[[list[Node]], Any]]]  # with what picks its inputs from the list
+    real: int
+    imag: int | None
+
+
+class _Entry:
+    __slots__ = ("calls", "recipe")
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.recipe: _Recipe | None = None
+
+
+@lru_cache(maxsize=8192)
+def _entry(*signature: Hashable) -> _Entry:
+    return _Entry()
+
+
+def remembered(function: Callable[..., Array], options: Hashable, *arrays: Array) -> Array:
+    """`function(options, *arrays)`, as a new handle. Its ops depend only on the options, shapes and dtypes."""
+    if context.current() is not context.PLAIN:
+        return function(options, *arrays).copy()
+    nodes: list[Node] = []
+    specs: list[Hashable] = []
+    for x in arrays:
+        if x._notes is not None:
+            x._notes.unread = None
+        nodes.append(x._node)
+        specs.append(x._node.spec)
+        if x._imag is not None:
+            nodes.append(x._imag)
+            specs.append(None)
+    entry = _entry(function, options, *specs)
+    if entry.recipe is None:
+        if entry.calls == 1:
+            entry.recipe = _traced(function, options, arrays)
+        entry.calls += 1
+        if entry.recipe is None:
+            return function(options, *arrays).copy()
+    scalars, steps, real, imag = entry.recipe
+    if scalars:
+        nodes += map(twin, scalars)
+    choice = current_choice()
+    for definition, pick in steps:
+        nodes.append(node := op_node(definition, inputs := tuple(pick(nodes)), choice))
+        if node.depth > MAX_DEPTH or node.held > MAX_HELD:
+            bound_chain(node, inputs)
+    return Array(nodes[real], None if imag is None else nodes[imag])
+
+
+def _traced(function: Callable[..., Array], options: Hashable, arrays: tuple[Array, ...]) -> _Recipe | None:
+    """None if it needs the values, or makes other data than scalars."""
+    given = [Array(*(placeholder(node.spec) for node in x._planes)) for x in arrays]
+    nodes = [node for x in given for node in x._planes]
+    try:
+        results = function(options, *given)._planes
+    except TwinshadeError:  # the call itself raises it again, unless it was for want of values
+        return None
+    sources = walk(results)
+    scalars = [node for node, source in sources.items() if source is None and node not in nodes]
+    if not all(node.word is not None or node.words for node in scalars):
+        return None
+    steps = {node: source for node, source in sources.items() if source is not None}
+    numbers = {node: number for number, node in enumerate([*nodes, *scalars, *steps])}
+    picks = [(definition, _picker([numbers[x] for x in inputs])) for definition, inputs in steps.values()]
+    return _Recipe(scalars, picks, numbers[results[0]], numbers[results[1]] if results[1:] else None)
+
+
+def _picker(numbers: list[int]) -> Callable[[list[Node]], Any]:
+    if len(numbers) > 1:
+        return itemgetter(*numbers)
+    return itemgetter(slice(numbers[0], numbers[0] + 1) if numbers else slice(0))
