@@ -4,6 +4,8 @@ import copyreg
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from twinshade import functions  # for the families that build on this module
 from twinshade.core import trees
 from twinshade.core.evaluation import evaluate
@@ -14,7 +16,7 @@ from twinshade.core.host import to_host
 from twinshade.runtime.choice import choose
 from twinshade.runtime.placement import Device
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import DType, HostArray
+from twinshade.shared.dtypes import FLOAT32, FLOAT64, INT32, DType, HostArray
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.sizes import Size, is_size
 
@@ -23,7 +25,8 @@ __all__ = ["Array", "array", "asarray", "compute"]
 
 @lru_cache(maxsize=1024, typed=True)
 def _scalar_data(value: Any, dtype: DType | None, op: str, _sign: bool) -> Node:
-    return data_node(to_host(value, dtype, op))
+    is_plain = dtype is FLOAT32 or dtype is FLOAT64 or (dtype is INT32 and type(value) is int)
+    return data_node(np.array(value, dtype) if is_plain and abs(value) < 2**31 else to_host(value, dtype, op))
 
 
 def scalar(value: bool | int | float, dtype: DType | None, op: str) -> Array:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.handles import as_view
+from twinshade.core.recipes import remembered
 from twinshade.functions import bounding, logic, sets
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
 from twinshade.functions.scattering import as_update, as_values, scatter_block
@@ -23,6 +25,7 @@ from twinshade.shared.ops.views import along
 from twinshade.shared.sizes import Size
 
 _OP, _ASSIGNMENT = "index", "assignment"
+_PLAIN = frozenset((int, type(None)))
 
 
 def _entry(item: Any) -> Any:
@@ -139,8 +142,32 @@ class _Selection:
         return write_box(self._x, self.spans, regrouped(restored, tuple([span.length for span in self.spans])))
 
 
+def _frozen(key: Any) -> tuple[Any, ...] | None:
+    """A key of plain integers, slices, new axes and ellipses, with tuples for its slices, which have no hash."""
+    parts = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            item = item.start, item.stop, item.step
+            if not _PLAIN.issuperset(map(type, item)):
+                return None
+        elif type(item) not in _PLAIN and item is not ...:
+            return None
+        parts.append(item)
+    return tuple(parts)
+
+
+def _thawed(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple([slice(*part) if type(part) is tuple else part for part in parts])
+
+
+def _box_at(parts: tuple[Any, ...], x: Array) -> Array:
+    return _Selection(x, _thawed(parts)).box
+
+
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`."""
+    if (parts := _frozen(key)) is not None:
+        return as_view(x, remembered(_box_at, parts, x))
     chosen = _Selection(x, key)
     if not chosen.arrays:
         return chosen.box
@@ -168,7 +195,16 @@ def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
 
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
     """What `x` becomes by `x[key] = value`."""
-    chosen, values = _Selection(x, key), as_values(_ASSIGNMENT, value, x)
+    if (parts := _frozen(key)) is not None:
+        return remembered(_written_at, parts, x, as_values(_ASSIGNMENT, value, x))
+    return _written(_Selection(x, key), x, as_values(_ASSIGNMENT, value, x))
+
+
+def _written_at(parts: tuple[Any, ...], x: Array, values: Array) -> Array:
+    return _written(_Selection(x, _thawed(parts)), x, values)
+
+
+def _written(chosen: _Selection, x: Array, values: Array) -> Array:
     rank, start, stop = len(chosen.shape), chosen.start, chosen.stop
     if not chosen.arrays:
         return chosen.write(stretch(_ASSIGNMENT, _fitted(values, rank), chosen.shape))

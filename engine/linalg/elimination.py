@@ -8,6 +8,7 @@ from typing import NamedTuple
 from twinshade import functions as xp
 from twinshade.core.arrays import Array, ArrayLike
 from twinshade.core.ops import apply
+from twinshade.core.recipes import remembered
 from twinshade.functions.promotion import promote
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import floating, is_wide
@@ -40,11 +41,14 @@ class SlogdetResult(NamedTuple):
 
 def _eliminated(a: Array) -> Array:
     """Zeros under the diagonal, a column at a time."""
-    planes = to_planes(a)
-    for k in map(uniform, range(a.shape[-2] - 1)):
+    return from_planes(remembered(_eliminated_planes, (), to_planes(a)), a.shape[:-2])
+
+
+def _eliminated_planes(_: tuple[()], planes: Array) -> Array:
+    for k in map(uniform, range(planes.shape[-2] - 1)):
         pivot_rows = xp.argmax(apply(ops.pivot_sizes, planes, k), axis=-1)
         planes = apply(ops.eliminate, planes, pivot_rows, k)
-    return from_planes(planes, a.shape[:-2])
+    return planes
 
 
 def _eliminated_panel(columns: Array, turns: Array, first: Array, blocks: Blocks) -> tuple[Array, Array]:
@@ -107,8 +111,9 @@ def _substituted(upper: Array, b: Array, singular: bool = False) -> Array:
     def step(block: Array, rest: Array) -> tuple[Array, Array]:
         columns = blocks.part(upper, block, -1)
         corner, planes = blocks.part(columns, block, -2), to_planes(blocks.part(rest, block, -2))
+        triangle = to_planes(corner)
         for group in reversed(blocks.group_numbers):
-            planes = apply(ops.substitute, planes, to_planes(corner), group, blocks.steps, singular)
+            planes = apply(ops.substitute, planes, triangle, group, blocks.steps, singular)
         x = from_planes(planes, b.shape[:-2])
         if singular:
             rest = xp.where(xp.any(diagonal_of(corner) == 0, axis=-1)[..., None, None], 0, rest)
