@@ -6,7 +6,7 @@ the same nodes to the lazy graph as the function would. Unlike `jit`, it compute
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from twinshade.core import context
@@ -23,6 +23,7 @@ class _Recipe(NamedTuple):
 
     scalars: list[Node]  # never part of a graph, which gets their twins
     steps: list[tuple[Definition, Callable[[list[Node]], Any]]]  # with what picks its inputs from the list
+    last_readers: list[int]  # for each place in the list, that of the last step that reads it
     real: int
     imag: int | None
 
@@ -61,14 +62,17 @@ def remembered(function: Callable[..., Array], options: Hashable, *arrays: Array
         entry.calls += 1
         if entry.recipe is None:
             return function(options, *arrays).copy()
-    scalars, steps, real, imag = entry.recipe
+    scalars, steps, last_readers, real, imag = entry.recipe
     if scalars:
         nodes += map(twin, scalars)
     choice = current_choice()
     for definition, pick in steps:
         nodes.append(node := op_node(definition, inputs := tuple(pick(nodes)), choice))
         if node.depth > MAX_DEPTH or node.held > MAX_HELD:
+            # Handles, as the function's variables would be, have the run keep what later steps read.
+            live = [Array(x) for x, last in zip(nodes, last_readers, strict=False) if last >= len(nodes)]
             bound_chain(node, inputs)
+            del live
     return Array(nodes[real], None if imag is None else nodes[imag])
 
 
@@ -84,10 +88,12 @@ def _traced(function: Callable[..., Array], options: Hashable, arrays: tuple[Arr
     scalars = [node for node, source in sources.items() if source is None and node not in nodes]
     if not all(node.word is not None or node.words for node in scalars):
         return None
-    steps = {node: source for node, source in sources.items() if source is not None}
+    steps = {node: source for node in sorted(sources, key=attrgetter("serial")) if (source := sources[node])}
     numbers = {node: number for number, node in enumerate([*nodes, *scalars, *steps])}
     picks = [(definition, _picker([numbers[x] for x in inputs])) for definition, inputs in steps.values()]
-    return _Recipe(scalars, picks, numbers[results[0]], numbers[results[1]] if results[1:] else None)
+    readers = {x: numbers[node] for node, source in steps.items() for x in source[1]}
+    lasts = [len(numbers) if node in results else readers.get(node, 0) for node in numbers]
+    return _Recipe(scalars, picks, lasts, numbers[results[0]], numbers[results[1]] if results[1:] else None)
 
 
 def _picker(numbers: list[int]) -> Callable[[list[Node]], Any]:

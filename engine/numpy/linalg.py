@@ -91,6 +91,8 @@ def _results(found: Any) -> Any:
 def _solved(x: Array, a: Array) -> ndarray:
     """A zero pivot makes the solution of finite equations infinite, and only then is the determinant looked at."""
     is_finite = ts.all(ts.isfinite(x))
+    if not x._node.abstract:
+        ts.compute(x, is_finite)
     if x._node.abstract or not is_finite:
         require(is_finite | ts.all(ts.linalg.slogdet(a).sign != 0), LinAlgError, "Singular matrix")
     return wrap(x)
