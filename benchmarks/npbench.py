@@ -4,6 +4,7 @@ TWINSHADE_NPBENCH names a checkout of https://github.com/spcl/npbench. TWINSHADE
 """
 
 import builtins
+import copy
 import json
 import os
 import statistics
@@ -18,15 +19,15 @@ import numpy as np
 import twinshade as ts
 import twinshade.numpy as tn
 
-from .measuring import Row, Unavailable, check, chosen, each, geometric_mean, need, use
+from .measuring import Row, Unavailable, chosen, each, geometric_mean, need, use
 
 # Those whose Python loops go over elements, or over rows and columns one at a time.
 LOOPING = """
 adi azimint_naive cholesky conv2d_bias correlation covariance crc16 deriche durbin go_fast gramschmidt lenet lu ludcmp
 nussinov resnet scattering_self_energies seidel_2d spmv symm syr2k syrk trisolv trmm
 """
-# Its orbits are chaotic: NumPy's own results move by up to 3e-8 when the first positions move by one ulp.
-_BOUNDS = {"nbody": 1e-7}
+_NUDGES = 3  # runs of NumPy on inputs that were moved by one ulp
+_MOST_SENSITIVITIES = 10  # an error past so many times what those runs show is a fault
 _SLOW_SECONDS = 20  # a kernel whose first run takes longer is timed by that run
 
 
@@ -70,22 +71,51 @@ class Kernel:
         wait(results)
         return results, (time.perf_counter() - start) * 1e3
 
-    def check(self, ours: list[Any], theirs: list[Any]) -> float:
-        """The greatest error relative to a result's norm: at most 1e-9 in 64 bits, and NPBench's own bound in 32."""
-        errors = [0.0]
-        is_single = any(x.dtype in (np.float32, np.complex64) for x in map(np.asarray, theirs))
-        for got, expected in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
-            assert (got.shape, got.dtype) == (expected.shape, expected.dtype), self.name
-            if not np.array_equal(got, expected, equal_nan=True):
-                assert expected.dtype.kind in "fc", self.name
-                errors.append(check(got, expected, self.name, 1e-5 if is_single else _BOUNDS.get(self.name, 1e-9)))
-        return max(errors)
+    def nudged(self, seed: int) -> "Kernel":
+        """With every input of 64 bits that is not 0 moved by one ulp, up or down at random."""
+        other, rng = copy.copy(self), np.random.default_rng(seed)
+        other._data = self._data | {
+            name: x + np.spacing(x) * (x != 0) * rng.choice([-1, 1], np.shape(x))
+            for name, x in self._data.items()
+            if np.result_type(x) == np.float64
+        }
+        return other
+
+    def check(self, ours: list[Any], theirs: list[Any]) -> list[Row]:
+        """An error is at most 1e-9 of the norm in 64 bits, and NPBench's own bound in 32, or else it gets a row.
+
+        That sets it beside NumPy's own sensitivity, which must account for it. A result that is all 0 has no norm,
+        so it borrows the least of the others', and gets a row too.
+        """
+        ours, theirs = list(map(np.asarray, ours)), list(map(np.asarray, theirs))
+        assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs], self.name
+        bound = 1e-5 if any(x.dtype in (np.float32, np.complex64) for x in theirs) else 1e-9
+        norms = [_norm(x) if x.dtype.kind in "fc" else 0 for x in theirs]
+        rows: list[Row] = []
+        others: list[list[Any]] = []
+        for number, (got, expected) in enumerate(zip(ours, theirs, strict=True)):
+            if np.array_equal(got, expected, equal_nan=True):
+                continue
+            assert expected.dtype.kind in "fc", self.name
+            norm = norms[number] or min(filter(None, norms), default=1)
+            if (error := _norm(got - expected) / norm) <= bound and norms[number]:
+                continue
+            others = others or [self.nudged(seed).run(np)[0] for seed in range(_NUDGES)]
+            own = max(_norm(other[number] - expected) for other in others) / norm
+            work = f"{self.name}, error in result {number}"
+            assert error <= max(bound, _MOST_SENSITIVITIES * own), f"{work}: {error:.1e}; NumPy's own moves {own:.1e}"
+            rows.append(Row(work, error, "NumPy, inputs moved by one ulp", own, unit="of the norm"))
+        return rows
 
     def timed(self, xp: ModuleType, wait: Callable[[Any], object] = id) -> tuple[list[Any], float]:
         results, first = self.run(xp, wait)
         return results, first if first > _SLOW_SECONDS * 1e3 else statistics.median(
             self.run(xp, wait)[1] for _ in "123"
         )
+
+
+def _norm(x: Any) -> float:
+    return float(np.linalg.norm(np.ravel(x).astype(np.complex128)))
 
 
 def names() -> list[str]:
@@ -103,7 +133,7 @@ def beside_numpy_and_cupy(*wanted: str) -> Iterator[Row]:
     def measure(name: str) -> Iterator[Row]:
         kernel = Kernel(name, os.environ.get("TWINSHADE_NPBENCH_SIZE", "M"))
         (ours, our_ms), (expected, numpy_ms) = kernel.timed(tn, _wait), kernel.timed(np)
-        kernel.check(ours, expected)
+        yield from kernel.check(ours, expected)
         yield Row(name, our_ms, "NumPy", numpy_ms)
         yield (row := Row(name, our_ms, "CuPy", kernel.timed(cupy, lambda _: cupy.cuda.Device().synchronize())[1]))
         if name not in LOOPING.split():
