@@ -36,6 +36,7 @@ _WIDE = {"shader-f64", "shader-int64"}
 _OPTIONAL = {"timestamp-query", "shader-f16", "subgroup", *_WIDE}
 _MAX_QUERIES = 4096  # in one query set, by the standard
 _PAGE_BYTES = 2**15  # for all the pages of one plan's uniforms
+_BINDINGS = 64  # sets of blocks kept for one plan. An eager loop meets a new one at each step until it is next cut
 
 
 def _may_be_native() -> bool:
@@ -162,7 +163,7 @@ class WebGPUDevice(Device):
         loaded.uniforms.refresh(scalars, partial(self._submissions.turn_page, loaded.pages))
         dispatches = loaded.runs.get(blocks)
         if dispatches is None:
-            if len(loaded.runs) >= 16:
+            if len(loaded.runs) >= _BINDINGS:
                 loaded.runs.clear()
             dispatches = loaded.runs[blocks] = self._bind(loaded, blocks)
         if offset := loaded.pages.offset:
@@ -175,7 +176,7 @@ class WebGPUDevice(Device):
         return []
 
     def _bind(self, loaded: Loaded, blocks: tuple[Any, ...]) -> list[native.Dispatch]:
-        if len(loaded.groups) > 16 * len(loaded.pipelines):
+        if len(loaded.groups) > _BINDINGS * len(loaded.pipelines):
             loaded.groups.clear()
         dispatches = []
         for number, (launch, pipeline) in enumerate(zip(loaded.plan.launches, loaded.pipelines, strict=True)):
