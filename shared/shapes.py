@@ -67,6 +67,8 @@ def integer(op: str, name: str, value: Any, least: int | None = None) -> int:
 
 def integers(op: str, name: str, value: Any, count: int | None = None, least: int | None = None) -> Shape:
     """One integer or several as a tuple. A lone integer is repeated `count` times."""
+    if type(value) is tuple and count is least is None and {int}.issuperset(map(type, value)):
+        return value
     if not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0:
         return (integer(op, name, value, least),) * (1 if count is None else count)
     numbers = tuple(integer(op, name, item, least) for item in value)

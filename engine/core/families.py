@@ -100,12 +100,14 @@ def _is_light(definition: Definition) -> bool:
     if unpacks(definition):  # its blocks are read by whole words only at exact sizes
         return False
     most = _MOST_PRODUCTS if definition.factors else _MOST_WORK
-    return bool(definition.origin) and definition.size * definition.extent <= most
+    work = definition.size + definition.extent if definition.composite else definition.size * definition.extent
+    return bool(definition.origin) and work <= most
 
 
 def _largest(graph: Graph) -> int:
-    sizes = (prod(step.spec.shape) for step, _ in graph.steps if isinstance(step, Definition))
-    return max(sizes)
+    """The most elements that a step may store. One that only lays out a leaf stores none."""
+    steps = (step for step, _ in graph.steps if isinstance(step, Definition))
+    return max(step.size for step in steps if step.name != views.laid_out.name)
 
 
 @lru_cache(maxsize=4096)

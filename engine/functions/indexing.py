@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from twinshade.core.arrays import Array, ArrayLike
+from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.handles import as_view
 from twinshade.core.recipes import remembered
 from twinshade.functions import bounding, logic, sets
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
 from twinshade.functions.scattering import as_update, as_values, scatter_block
-from twinshade.functions.sets import count_chosen
+from twinshade.functions.sets import count_chosen, places_chosen
 from twinshade.functions.shaping import moveaxis, regrouped, reshape, stretch, with_rank
 from twinshade.functions.slicing import Span, read_box, span_of, write_box
+from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, ShapeError, TraceError
 from twinshade.shared.ops.views import along
 from twinshade.shared.sizes import Size
@@ -164,10 +165,24 @@ def _box_at(parts: tuple[Any, ...], x: Array) -> Array:
     return _Selection(x, _thawed(parts)).box
 
 
+def _leading_mask(x: Array, key: Any) -> Array | None:
+    """The key, if it is nothing but a mask on the device that fits the first axes."""
+    mask = key[0] if type(key) is tuple and len(key) == 1 else key
+    return mask if type(mask) is Array and mask.dtype is BOOL and mask.shape == x.shape[: mask.ndim] else None
+
+
+def _rows_chosen(options: tuple[int, int], x: Array, seen: Array) -> Array:
+    rank, count = options
+    return gather_block(_OP, x, locate(_OP, [places_chosen(seen, count)], (seen.size,), "clamp"), 0, rank)
+
+
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`."""
     if (parts := _frozen(key)) is not None:
         return as_view(x, remembered(_box_at, parts, x))
+    if (mask := _leading_mask(x, key)) is not None:
+        seen, count = count_chosen(mask)
+        return remembered(_rows_chosen, (mask.ndim, count), x, seen)
     chosen = _Selection(x, key)
     if not chosen.arrays:
         return chosen.box
@@ -183,20 +198,29 @@ def _fitted(values: Array, rank: int) -> Array:
 
 def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
     """`box` with `values` where a mask of one axis holds. Each place counts the mask to find its own, so none sorts."""
+    if values.shape[axis] == 1:  # every place gets the same, so their number does not matter and is not read
+        return remembered(_filled, axis, box, as_array(mask, _ASSIGNMENT), values)
+    seen, count = count_chosen(mask)
+    values = stretch(_ASSIGNMENT, values, along(box.shape, axis, count))
+    return remembered(_spread, axis, box, as_array(mask, _ASSIGNMENT), values, seen) if count else box
+
+
+def _filled(axis: int, box: Array, mask: Array, values: Array) -> Array:
     trailing = (1,) * (box.ndim - axis - 1)
-    if values.shape[axis] != 1:  # else every place gets the same, so their number does not matter and is not read
-        seen, count = count_chosen(mask)
-        values = stretch(_ASSIGNMENT, values, along(box.shape, axis, count))
-        if not count:
-            return box
-        values = gather_block(_ASSIGNMENT, values, bounding.maximum(seen - 1, 0), axis, axis + 1)
     return logic.where(reshape(mask, (mask.size, *trailing)), stretch(_ASSIGNMENT, values, box.shape), box)
+
+
+def _spread(axis: int, box: Array, mask: Array, values: Array, seen: Array) -> Array:
+    return _filled(axis, box, mask, gather_block(_ASSIGNMENT, values, bounding.maximum(seen - 1, 0), axis, axis + 1))
 
 
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
     """What `x` becomes by `x[key] = value`."""
     if (parts := _frozen(key)) is not None:
         return remembered(_written_at, parts, x, as_values(_ASSIGNMENT, value, x))
+    if (mask := _leading_mask(x, key)) is not None:
+        rows = regrouped(x, (mask.size, *x.shape[mask.ndim :]))
+        return regrouped(_masked(rows, mask, _fitted(as_values(_ASSIGNMENT, value, x), rows.ndim), 0), x.shape)
     return _written(_Selection(x, key), x, as_values(_ASSIGNMENT, value, x))
 
 

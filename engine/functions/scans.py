@@ -55,7 +55,9 @@ def _cumulative(op: str, mode: str, x: ArrayLike, axis: int | None, dtype: Any, 
             x = x * _delayed(x, axis, 1 << level, 1)
     else:
         x = scan(x, axis, mode)
-    return padding.pad(cast(x, dtype), {axis: (int(include_initial), 0)}, constant_values=ops.identity(mode, dtype))
+    if not include_initial:
+        return cast(x, dtype).copy()
+    return padding.pad(cast(x, dtype), {axis: (1, 0)}, constant_values=ops.identity(mode, dtype))
 
 
 def _vector_unless_axis(op: str, x: ArrayLike, axis: int | None) -> Array:

@@ -2,8 +2,11 @@
 
 from math import prod
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from twinshade.core.arrays import Array, ArrayLike, as_array, compute
+from twinshade.core.graph import Node
+from twinshade.core.recipes import remembered
 from twinshade.functions import (
     comparisons,
     creation,
@@ -37,6 +40,7 @@ __all__ = [
 ]
 
 _FEW = 32  # values; comparing with each of these is quicker than sorting them
+_counts: WeakKeyDictionary[Node, int] = WeakKeyDictionary()  # so that `x[mask] = y[mask]` waits for the device once
 
 
 class UniqueAll(NamedTuple):
@@ -58,11 +62,23 @@ class UniqueInverse(NamedTuple):
 
 def count_chosen(mask: ArrayLike) -> tuple[Array, int]:
     """How many elements of a flattened mask hold up to each, and in all, which is read back."""
-    seen = scans.cumsum(mask)
     if type(mask) is not Array:
-        return seen, int(mask.sum())
-    compute(seen)
-    return seen, int(seen[-1]) if seen.size else 0
+        return scans.cumsum(mask), int(mask.sum())
+    seen, node = remembered(_running_counts, (), mask), mask._node
+    if (count := _counts.get(node)) is None:
+        total = seen[-1] if seen.size else as_array(0, "nonzero")
+        compute(mask, seen, total)
+        count = _counts[node] = int(total)
+    return seen, count
+
+
+def _running_counts(_: tuple[()], mask: Array) -> Array:
+    return scans.cumsum(mask)
+
+
+def places_chosen(seen: Array, count: int) -> Array:
+    """The indices of a mask's true elements, from what `count_chosen` gives."""
+    return sorting.searchsorted(seen, creation.arange(count), side="right")
 
 
 def flatnonzero(x: ArrayLike, /) -> Array:
@@ -71,8 +87,7 @@ def flatnonzero(x: ArrayLike, /) -> Array:
     >>> np.asarray(ts.flatnonzero([[0, 5], [7, 0]]))
     array([1, 2], dtype=int32)
     """
-    seen, count = count_chosen(cast(as_array(x, "flatnonzero"), BOOL))
-    return sorting.searchsorted(seen, creation.arange(count), side="right")
+    return places_chosen(*count_chosen(cast(as_array(x, "flatnonzero"), BOOL)))
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
+from twinshade.core.arrays import Array
+from twinshade.core.recipes import remembered
 from twinshade.numpy import operands
 from twinshade.numpy.arrays import Scalar, ndarray, xp
 from twinshade.numpy.operands import array_of, common, supported, tiny, to_host, value, wrap
@@ -260,19 +262,21 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> ndarray
     return array(_offsets(N, M) <= operator.index(k), np.dtype(dtype))
 
 
-def _below(m: ndarray, k: int) -> ndarray:
-    """A vector counts as every row of a square."""
-    if not m.ndim:
+def _triangle(options: tuple[int, bool], x: Array) -> Array:
+    """What lies on and under a diagonal, or else over it. A vector counts as every row of a square."""
+    k, is_lower = options
+    if not x.ndim:
         raise DTypeError("a triangle needs an array with at least one axis")
-    return tri(m.shape[-2:][0], m.shape[-1], k, bool)
+    is_under, zero = _offsets(x.shape[-2:][0], x.shape[-1]) <= k, ts.zeros((), x.dtype)
+    return ts.where(is_under, *((x, zero) if is_lower else (zero, x)))
 
 
 def tril(m: Any, k: int = 0) -> ndarray:
-    return xp.where(_below(m := array_of(m), k), m, zeros((), m.dtype))
+    return wrap(remembered(_triangle, (operator.index(k), True), value(m)))
 
 
 def triu(m: Any, k: int = 0) -> ndarray:
-    return xp.where(_below(m := array_of(m), k - 1), zeros((), m.dtype), m)
+    return wrap(remembered(_triangle, (operator.index(k) - 1, False), value(m)))
 
 
 def diag(v: Any, k: int = 0) -> ndarray:
