@@ -28,6 +28,7 @@ from . import (
     products,
     random,
     reductions,
+    remembering,
     selection,
     sorting,
     statistics,
@@ -79,6 +80,7 @@ _REFUSED = {
 _TABLES = {name: getattr(_numpy, name) for name in _BORROWED.split()} | _UFUNCS | hosted.STEPS
 globals().update(_TABLES)
 globals().update({name: hosted.handing_over(name, globals()[name]) for name in hosted.BY_METHOD.split()})
+globals().update({name: remembering.remembering(name, globals()[name]) for name in remembering.OPERANDS})
 __version__ = _numpy.__version__
 
 __all__ = ["fft", "lib", "linalg", "random"]

@@ -84,7 +84,7 @@ def _only(out: Any) -> Any:
     return out[0] if isinstance(out, tuple) else out
 
 
-def _is_turned(x: Any) -> bool:
+def is_turned(x: Any) -> bool:
     """Whether its axes lie in memory in another order than their own."""
     return type(x) is ndarray and x._drawn is not None and _are_turned(x._drawn.shape, x._drawn.strides)
 
@@ -97,7 +97,7 @@ def _are_turned(shape: Shape, given: Shape) -> bool:
 
 def _outline(inputs: Sequence[Any], x: Array, order: Any) -> HostArray | None:
     """A result follows its operands' layout, which decides whether its own reshapes are views."""
-    if order == "C" or (order == "K" and not any(map(_is_turned, inputs))):
+    if order == "C" or (order == "K" and not any(map(is_turned, inputs))):
         return None
     outlines: list[Any] = [operand._outline for operand in inputs if isinstance(operand, ndarray)]
     kinds = [*(outline.dtype for outline in outlines), x.dtype.type]
@@ -141,7 +141,7 @@ class ufunc:
         for x in args:
             kind = type(x)
             if kind is ndarray or kind is Scalar:
-                if x._drawn is not None and x._drawn.ndim > 1 and _are_turned(x._drawn.shape, x._drawn.strides):
+                if x._drawn is not None and x._drawn.ndim > 1 and not self.signature and is_turned(x):
                     return None
                 x = x._held()
                 kind, arrays = x.dtype, arrays + 1
@@ -157,10 +157,10 @@ class ufunc:
         if arrays < len(given):
             if self._own in _POWERS and type(given[1]) in (int, float):
                 options += (given.pop(),)
-            given = [
-                x if type(x) is Array else number(x, own, self.__name__) for x, own in zip(given, loop, strict=False)
-            ]
-        return _computed(options, *given).copy() if self.signature else remembered(_computed, options, *given)
+            for n, x in enumerate(given):
+                if type(x) is not Array:
+                    given[n] = number(x, loop[n], self.__name__)
+        return remembered(_computed, options, *given)
 
     def _call(
         self,
