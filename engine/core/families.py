@@ -27,7 +27,8 @@ _SAMPLES = 4  # sets of integers, of which all but the last got exact plans
 _MOST_TEMPLATES = 24
 # Past this much work a plan is cheap beside its run, and exact sizes are quicker.
 _MOST_WORK, _MOST_PRODUCTS = 2**25, 2**24
-_FREE_ROOM, _MOST_WASTE = 2**16, 16  # elements that an array may always take, and the factor beyond that
+_FREE_ROOM = 2**16  # elements that an array may always take
+_CHEAP_ROOM = 2**20  # and those that it may take if it fills a sixteenth of them
 
 
 class Template(NamedTuple):
@@ -47,7 +48,7 @@ class Template(NamedTuple):
             and all(formula.at(lengths) == n for formula, n in zip(self.formulas, numbers, strict=True))
             and all(guard.holds(lengths) for guard in self.guards)
             and all(graph.steps[number][0] == leaf for number, leaf in self.leaves.items())
-            and _largest(self.graph) <= max(_FREE_ROOM, _MOST_WASTE * _largest(graph))
+            and _largest(self.graph) <= _room_for(_largest(graph))
         )
         return lengths if fits else None
 
@@ -102,6 +103,11 @@ def _is_light(definition: Definition) -> bool:
     most = _MOST_PRODUCTS if definition.factors else _MOST_WORK
     work = definition.size + definition.extent if definition.composite else definition.size * definition.extent
     return bool(definition.origin) and work <= most
+
+
+def _room_for(size: int) -> int:
+    """The most capacity for so many elements. A growing length needs 4 times; more of large blocks floods the pool."""
+    return max(_FREE_ROOM, min(16 * size, _CHEAP_ROOM), 4 * size)
 
 
 def _largest(graph: Graph) -> int:
