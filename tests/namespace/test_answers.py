@@ -8,7 +8,7 @@ import pickle
 import numpy
 import pytest
 import scipy.special
-from numpy_calls import VIEWS, assert_same, check
+from numpy_calls import CALLS, VIEWS, assert_same, check
 from pages import run_page
 
 import twinshade as ts
@@ -67,6 +67,14 @@ def test_an_ill_conditioned_fit_meets_its_points(backend):
 @pytest.mark.parametrize("line", VIEWS, ids=lambda line: line[:40])
 def test_views_and_writes(backend, line):
     check(line)
+
+
+@pytest.mark.parametrize("line", VIEWS + CALLS, ids=lambda line: line[:40])
+def test_recipes(line):
+    """A function is traced at its second call with like arguments, and its recipe is followed from then on."""
+    with ts.use_backend("cpu"):
+        for _ in range(3):
+            check(line)
 
 
 def test_a_write_through_a_view_costs_what_it_touches(backend):

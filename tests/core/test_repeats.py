@@ -1,0 +1,107 @@
+"""A call or a run that is remembered does what the first one did. A recipe is traced at the second call."""
+
+import numpy as np
+import pytest
+from novelty import watching
+from support import assert_close
+
+import twinshade as ts
+import twinshade.numpy as tn
+from twinshade.compiler.patches import LARGE
+
+ROUNDS = range(4)
+
+
+def downloads(profile):
+    return sum(transfer.kind == "download" for transfer in profile.transfers)
+
+
+@pytest.mark.parametrize("xp", [ts, tn])
+def test_a_write_that_ran_in_place_spares_an_array_that_is_held_the_next_time(backend, xp):
+    ours, theirs = xp.zeros((8, LARGE), "f4"), np.zeros((8, LARGE), "f4")
+    kept = []
+    for n in range(12):
+        if n % 4 == 3:
+            kept += [(ours.copy(), theirs.copy()) if n % 8 == 3 else (ours * 2, theirs * 2)]
+        ours[5] = theirs[5] = n + 1
+        ts.compute(ours)
+    for pair in [*kept, (ours, theirs)]:
+        assert_close(*pair)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_numbers_are_not_remembered_with_their_calls(backend, dtype):
+    def results(xp, number):
+        x = xp.array([1, -2, 4], dtype)
+        y = x.copy()
+        y[1:] = number
+        return x * number, number - x, xp.where(x > 0, x, number), y, x * np.float64(number), abs(x) ** number
+
+    for number in [0.0, -0.0, 2, 2.0, 0.5, -1.5] * 3:
+        for ours, theirs in zip(results(tn, number), results(np, number), strict=True):
+            assert ours.dtype == theirs.dtype
+            np.testing.assert_allclose(np.asarray(ours), theirs, 1e-5)
+            np.testing.assert_array_equal(np.signbit(np.asarray(ours)), np.signbit(theirs))
+
+
+def test_keys_that_are_equal_in_python_stay_apart():
+    x = ts.arange(6).reshape(2, 3)
+    for _ in ROUNDS:
+        assert [x[key].shape for key in (1, True, slice(1, 2), (1, 2))] == [(3,), (1, 2, 3), (1, 3), ()]
+        with pytest.raises(ts.DTypeError):
+            x[1.0:2]
+
+
+def test_a_check_of_values_is_made_every_time():
+    for _ in ROUNDS:
+        assert (tn.array([2, 3]) ** tn.array([2, 1])).tolist() == [4, 3]
+    with pytest.raises(ValueError, match="negative integer powers"):
+        tn.array([2, 3]) ** tn.array([2, -1])
+
+
+def test_a_remembered_call_has_a_gradient():
+    def loss(x):
+        return tn.sum(x[1:] * 3.0)
+
+    for _ in ROUNDS:
+        loss(tn.ones(3))
+    assert ts.grad(loss)(tn.ones(3)).tolist() == [0, 3, 3]
+
+
+def test_a_long_recipe_computes_nothing_twice(rng):
+    a, b = rng.standard_normal((150, 150), "f4") + 30 * np.eye(150, dtype="f4"), rng.standard_normal(150, "f4")
+    counts = []
+    for _ in ROUNDS:
+        with ts.use_backend("cpu"), ts.profile() as profile:
+            assert_close(ts.linalg.solve(a, b), np.linalg.solve(a, b))
+        counts.append(len(profile.launches))
+    assert max(counts) <= counts[0] + 2
+
+
+def test_a_mask_is_counted_once_for_each_of_its_values(backend):
+    theirs = np.arange(12, dtype="f4").reshape(3, 4)
+    ours = ts.asarray(theirs)
+    mask, expected = ours > 4, theirs > 4
+    for n in ROUNDS:
+        with ts.profile() as profile:
+            ours[mask] = ours[mask] * 2 + ours[mask]
+        theirs[expected] *= 3
+        assert downloads(profile) == 1
+        assert_close(ours, theirs)
+        mask[0, n] = expected[0, n] = True
+
+
+def test_the_ends_of_long_arrays_share_plans():
+    with ts.use_backend("cpu"), watching() as seen:
+        for n in range(100_000, 100_030):
+            assert int(ts.asarray(np.arange(n))[-1]) == n - 1
+    assert seen.plans <= 5
+
+
+def test_scatters_into_a_long_array_share_plans(backend):
+    with watching() as seen:
+        for n in range(600, 612):
+            ours, theirs, places = ts.zeros(2**16), np.zeros(2**16), np.arange(n) * 7
+            ours[ts.asarray(places)] = theirs[places] = 1
+            assert_close(ours, theirs)
+    assert seen.plans <= 5
