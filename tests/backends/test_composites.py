@@ -284,7 +284,7 @@ def test_attention_in_float16_has_its_scores_in_float32_and_no_new_overflow(halv
     text = """g (float[1, 40, 8] q, float[1, 8, 40] k, float[1, 40, 8] v) => (float[1, 40, 8] y) {
         s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }"""
     got, schedules = halving(text, q, k.mT, v)
-    assert schedules == ["streamed 32x64x32, float16"]
+    assert schedules == ["streamed 64x64x32, float16"]
     np.testing.assert_allclose(got, attend(q * 8**0.5, k, v), rtol=1e-2, atol=1e-2)
 
 
