@@ -53,7 +53,7 @@ def pieces(kernel: Kernel, count: int, most_work: int) -> list[tuple[int, int, f
     Each has its first part, its end, and its share of `most_work`.
     """
     each = 1 if kernel.factors else len(kernel.expressions) * max(rewrite.trips((kernel.value, *kernel.terms)), 1)
-    each *= 16 if kernel.is_wide else 1  # about what float64 costs on a consumer's GPU
+    each *= (4 if kernel.factors else 16) if kernel.is_wide else 1  # float64 is a contraction only where it is native
     whole = kernel.work * each / most_work
     step = ceil_div(count, math.ceil(whole))
     return [(first, min(first + step, count), whole * step / count) for first in range(0, count, step)]

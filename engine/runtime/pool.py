@@ -42,8 +42,9 @@ class Pool:
         self._blocks: set[Any] = set()
         self._returned: deque[Allocation] = deque()
         self._idle: dict[Storage, list[Allocation]] = {}  # the least recently used size first
+        self._idle_since: dict[int, int] = {}  # by serial: the call of `settle` that took it in
         self.spared: set[Storage] = set()
-        self.idle_bytes = self.total_bytes = self.peak_bytes = self._idle_count = 0
+        self.idle_bytes = self.total_bytes = self.peak_bytes = self._calls = 0
 
     def take(self, storage: Storage) -> Lease:
         if self._idle.get(storage):
@@ -82,20 +83,25 @@ class Pool:
                     self.spared.add(storage)
                     self._free(self._idle[storage].copy())
 
-    def settle(self, limit: int) -> None:
-        """Take in what has been dropped, and keep at most `limit` bytes idle."""
+    def settle(self, limit: int, patience: int = 0) -> None:
+        """Take in what has been dropped, and keep at most `limit` bytes idle.
+
+        A block stays for `patience` more calls whatever the limit, so a loop that needs more does not allocate anew.
+        """
+        self._calls += 1
         while self._returned:
             allocation = self._returned.popleft()
             self._idle[allocation.storage] = [*self._idle.pop(allocation.storage, ()), allocation]
+            self._idle_since[allocation.serial] = self._calls
             self.idle_bytes += allocation.storage.nbytes
-            self._idle_count += 1
-        if self.idle_bytes > limit or self._idle_count > 2048:
-            bytes_left, count_left, doomed = self.idle_bytes, self._idle_count, []
+        if self.idle_bytes > limit or len(self._idle_since) > 2048:
+            bytes_left, count_left, doomed = self.idle_bytes, len(self._idle_since), []
             for allocation in itertools.chain.from_iterable(self._idle.values()):
                 if bytes_left <= limit * 3 // 4 and count_left <= 1024:
                     break
-                bytes_left, count_left = bytes_left - allocation.storage.nbytes, count_left - 1
-                doomed.append(allocation)
+                if self._calls - self._idle_since[allocation.serial] >= patience:
+                    bytes_left, count_left = bytes_left - allocation.storage.nbytes, count_left - 1
+                    doomed.append(allocation)
             self._free(doomed)
 
     def _remove(self, allocation: Allocation) -> None:
@@ -104,7 +110,7 @@ class Pool:
         if not idle:
             del self._idle[allocation.storage]
         self.idle_bytes -= allocation.storage.nbytes
-        self._idle_count -= 1
+        del self._idle_since[allocation.serial]
 
     def _free(self, allocations: list[Allocation]) -> None:
         for allocation in allocations:

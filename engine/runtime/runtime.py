@@ -27,6 +27,7 @@ runtimes: dict[DeviceInfo, Runtime] = {}
 started: set[str] = set()  # backends whose drivers have been loaded
 
 # A loop that never reads would otherwise queue work, and the memory it holds, without end.
+_PATIENCE = 16  # runs and uploads, which is more than one step of a training loop has
 _MAX_QUEUED_RUNS = 1024
 _MAX_QUEUED_BYTES = 2**28
 
@@ -182,7 +183,7 @@ class Runtime:
         """`data` is C-contiguous, and is copied before this returns, to a block of at least `room` elements."""
         layout, start = Layout.flat(max(data.size, room)), time.perf_counter()
         with self:
-            self.pool.settle(settings.current.pool_bytes)
+            self.pool.settle(settings.current.pool_bytes, _PATIENCE)
             lease = self.pool.take(self.device.target.storage(dtype := exact(data.dtype), layout.quads))
             self.device.write(lease.block, data.reshape(-1).view(as_stored(dtype, 0)[0]))
             self._queued_bytes += data.nbytes
@@ -221,7 +222,7 @@ class Runtime:
         plan, wanted = executable.plan, executable.wanted
         words = [*scalars, *(0 if x is None else x.at(lengths) & 0xFFFFFFFF for x in plan.derived)]
         with self:
-            self.pool.settle(settings.current.pool_bytes)
+            self.pool.settle(settings.current.pool_bytes, _PATIENCE)
             self.pool.make_room(wanted)
             leases = [*inputs, *map(self.pool.take, wanted)]
             self.device.progress = 0

@@ -56,15 +56,22 @@ def layer(
     def linear(name: str, x: ts.Array, *rows: int) -> ts.Array:
         return product(x, w[name], w.get(f"{name}_bias"), *rows)
 
+    def heads(*rows: int) -> ts.Array:
+        return linear("qkv", h, *rows).reshape((batch, count, -1, c.head_size))
+
     batch, count, _ = x.shape
     h, turned = norm("before_attention", x), c.heads + c.kv_heads
-    qk = linear("qkv", h, 0, turned * c.head_size).reshape((batch, count, turned, c.head_size))
-    v = linear("qkv", h, turned * c.head_size).reshape((batch, count, c.kv_heads, c.head_size))
-    if "q_norm" in w:
-        scales = ts.where(ts.arange(turned)[:, None] < c.heads, w["q_norm"], w["k_norm"])
-        qk = ts.nn.rms_norm(qk, epsilon=c.epsilon) * scales
-    q, k = ts.split(rotate(qk, turn), [c.heads], axis=2)
-    cache[:, end - count : end] = ts.concat([k, v], axis=2)
+    if len(w["qkv"]) == 1 and "q_norm" not in w:  # one product makes all three, if the values turn by nothing
+        turn = ts.where(ts.arange(turned + c.kv_heads)[:, None, None] < turned, turn, 1 - ts.arange(2))
+        q, kv = ts.split(rotate(heads(), turn), [c.heads], axis=2)
+    else:
+        qk = heads(0, turned * c.head_size)
+        if "q_norm" in w:
+            scales = ts.where(ts.arange(turned)[:, None] < c.heads, w["q_norm"], w["k_norm"])
+            qk = ts.nn.rms_norm(qk, epsilon=c.epsilon) * scales
+        q, k = ts.split(rotate(qk, turn), [c.heads], axis=2)
+        kv = ts.concat([k, heads(turned * c.head_size)], axis=2)
+    cache[:, end - count : end] = kv
 
     keys, values = ts.split(ts.moveaxis(cache[:, :end], 1, 2), 2, axis=1)
     mask = None if pads is None else ts.arange(end) >= pads[:, None, None, None]

@@ -9,7 +9,7 @@ import twinshade as ts
 from twinshade.text.passes import Cache, Passes
 from twinshade.text.sampling import Sampling, advance
 
-AHEAD = 8  # the most steps between two read-backs
+AHEAD = 16  # the most steps between two read-backs
 _PATIENCE = 0.025  # seconds of steps for which a reader may be kept waiting
 
 

@@ -108,6 +108,19 @@ def test_pools_and_plans_keep_to_their_bounds(backend, configure):
     assert len(fn._traces) == 2
 
 
+def test_a_loop_that_needs_more_than_the_pool_s_bound_keeps_its_blocks_until_it_ends(gpu, configure, monkeypatch):
+    configure(pool_bytes=2**12)
+    runtime, host = current_choice().runtime(), np.ones((256, 256), np.float32)
+    step, allocate, sizes = ts.jit(lambda x: (x @ x @ x).sum()), runtime.device.allocate, []
+    float(step(host))
+    monkeypatch.setattr(runtime.device, "allocate", lambda storage: (sizes.append(storage), allocate(storage))[1])
+    assert [float(step(host)) for _ in range(20)] == [2.0**32] * 20
+    assert not sizes
+    for _ in range(20):
+        float(ts.asarray(1.0) + 1)
+    assert runtime.pool.idle_bytes <= 2**12
+
+
 def test_a_long_loop_that_never_reads_stays_flat(backend):
     x, other = ts.asarray(np.arange(1000)), ts.asarray(np.ones(1000, np.int32))
     for _ in range(3000):

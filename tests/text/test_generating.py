@@ -114,7 +114,7 @@ def test_a_step_plans_nothing_and_reads_back_a_few_bytes(gpu, tmp_path):
     lm.generate([5], 2)
     with watching() as seen, ts.profile() as profile:
         assert seen.of(lm.generate, [63], 20) == (0, 0, 0)
-    assert lm.usage.new_tokens == 20 and max(transfer.nbytes for transfer in profile.transfers) <= 32
+    assert lm.usage.new_tokens == 20 and max(transfer.nbytes for transfer in profile.transfers) <= 64
     assert sum(transfer.kind == "upload" for transfer in profile.transfers) <= 2  # the prompt and the seed
 
 

@@ -98,9 +98,12 @@ def chunk(reduction: Reduction, device: Capabilities) -> int:
     outputs, extent, is_contraction, is_contiguous = reduction
     whole = 2**15 if is_contraction else 2**16 if device.hardware else 2**13
     enough = 2**16 if is_contraction else 2**7 if is_contiguous else 2**13
-    if not device.hardware or outputs >= enough or extent <= 2**13:
+    is_short = extent <= 2**13 and (is_contraction or is_contiguous or outputs * extent < 2**20)
+    if not device.hardware or outputs >= enough or is_short:
         return whole
-    return 2**12 if is_contiguous else 2**10
+    if is_contiguous or is_contraction:
+        return 2**12 if is_contiguous else 2**10
+    return min(max(power_of_two(outputs * extent) // 2**14, 2**8), 2**10)
 
 
 def _maps(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
@@ -167,6 +170,7 @@ def _reductions(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     # With whole short rows, a lane knows its column and shares its row's work.
     usual = lcm(kernel.shape[-1], 4) // 4 if lanes.shares_terms(kernel) else 1
     run = fetched if is_along else DOWN if kernel.work >= 2**20 else 1
+    shuffles = _may_shuffle(kernel, device) and is_along
     for span in (usual, 2 if usual == 1 else 1):
         threads, quads = _most_threads(kernel, device, 4 * span), ceil_div(kernel.size, 4 * span)
         team = _team_along(kernel.extent, run, threads, quads) if is_along else _team_down(kernel, threads, quads, span)
@@ -174,7 +178,7 @@ def _reductions(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
             yield from _maps(kernel, device)
         for size in (threads, threads // 2)[:: -1 if is_along and run > 4 else 1]:  # long runs take many registers
             teams = (n for n in (team, team * 2, team // 2, team // 4) if 1 < n <= size >= team)
-            yield from (Teams(size, n, span, run, _may_shuffle(kernel, device) and is_along) for n in teams)
+            yield from (Teams(size, n, span, run, shuffles) for n in teams)
 
 
 def _may_shuffle(kernel: Kernel, device: Capabilities) -> bool:
@@ -184,7 +188,9 @@ def _may_shuffle(kernel: Kernel, device: Capabilities) -> bool:
 
 def _team_along(extent: int, run: int, threads: int, quads: int) -> int:
     if run == 4:
-        return min(threads, max(min(WARP, power_of_two(extent // 4)), power_of_two(extent // 16)))
+        return min(
+            threads, max(min(WARP, power_of_two(extent // 4)), power_of_two(extent // (16 if quads < 2**11 else 32)))
+        )
     # A run is much work, so fewer threads fill the device. A team that divides the runs needs no mask.
     runs = extent // run
     wanted = min(threads, max(WARP, power_of_two(BUSY_THREADS // 2 // quads)), power_of_two(runs))

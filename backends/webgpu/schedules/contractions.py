@@ -190,7 +190,7 @@ def _staged(program: WGSL, matrices: Matrices, tiling: Staged, corner: Place, pa
 
     slabs = [Slab(product, side, factor_of(matrices, side, corner, k_of), dtype) for side in (0, 1)]
     sums = product.zeros("sum", matrices.total.dtype)
-    product.add_to(sums, slabs, steps_over(matrices.axis, tiling.depth * tiling.parts), product.start(*slabs))
+    product.add_to(sums, slabs, steps_over(matrices.axis, tiling.depth * tiling.parts))
     names, rows = [total for row in sums for total in row], len(sums) // tiling.rounds
     each = rows * len(product.quads)
     turn = counter("turn", tiling.rounds) if tiling.rounds > 1 else const(0)

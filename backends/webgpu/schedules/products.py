@@ -14,7 +14,7 @@ from twinshade.shared.shapes import ceil_div, power_of_two, round_up
 from .kinds import Direct, Schedule, Staged, StreamRows, StreamTiles
 
 CORES = 132  # of a large GPU, each of which takes whole workgroups
-BUSY_STREAMS = 2**9  # workgroups of a streamed product that fill those
+BUSY_STREAMS = 3 * CORES  # workgroups of a streamed product that run at once
 LONG_EPILOGUE = 12  # operations on each result
 FEW_QUERIES = 16  # below this, a stream's tiles would be mostly empty
 SHORT_STREAM = 2**10  # keys that one workgroup gets through in about the time of a launch
@@ -53,9 +53,11 @@ def _staged(matrices: Matrices, device: Capabilities, half: bool = False) -> Ite
     counts = [n for n in (2, 3, 4, 6, 8, 16) if n <= min(room, matrices.k // 96)]
     even = [n for n in counts if ceil_div(matrices.k, depth) % n == 0]  # these need no mask
     is_long = half or sum(x.dtype.kind == "f" and bool(x.args) for x in rewrite.walk([kernel.value])) > LONG_EPILOGUE
+    # With pairs and their sums, the largest tile leaves few workgroups to hide each other's starts and ends.
+    tilings = _TILINGS[half and (matrices.k < 2**11 or kernel.size < 2**23) :]
     found = [
         Staged(tile, tiles, depth, half, parts, 4 if half or (is_long and parts == 1) else 1)
-        for tile, tiles in _TILINGS[is_wide(dtype) :]
+        for tile, tiles in tilings
         for parts in (1, *(even or counts))
     ]
     found.sort(key=lambda tiling: _microseconds(matrices, tiling))
@@ -68,9 +70,9 @@ def _microseconds(matrices: Matrices, tiling: Staged) -> float:
     """Of the busiest core, and of the merge. What it ranks first was within 2% of the best, over 42 shapes."""
     (rows, columns), parts = tiling.block, tiling.parts
     blocks = ceil_div(matrices.batch * ceil_div(matrices.m, rows) * ceil_div(matrices.n, columns) * parts, CORES)
-    waves = ceil_div(blocks, 3) if tiling.tile == (8, 8) else 1  # registers hold three such workgroups
+    is_left_alone = tiling.tile == (8, 8) and blocks > 3 and blocks % 3 == 1  # registers hold three such workgroups
     each = (matrices.k / parts + 16) * (rows * columns + 24 * (rows + columns)) / (256e3 * (1.5 if tiling.half else 1))
-    return (blocks + 0.4 * waves) * each + (parts > 1) * (3 + 1.5e-6 * parts * matrices.kernel.size)
+    return (blocks + 0.4 + 0.5 * is_left_alone) * each + (parts > 1) * (3 + 2e-6 * parts * matrices.kernel.size)
 
 
 def _direct(matrices: Matrices) -> Iterator[Direct]:
@@ -109,7 +111,7 @@ def streams(matrices: Matrices, device: Capabilities) -> Iterator[Schedule]:
     def cost(tiles: StreamTiles) -> float:
         """Products, padding included, and reads of workgroup memory. Few workgroups leave the device idle."""
         groups = matrices.batch * ceil_div(m, tiles.queries) * ceil_div(n, tiles.width)
-        each = round_up(k, tiles.keys) * (n + tiles.width) * (1 + 8 / tiles.keys) * (1 + 8 / tiles.queries)
+        each = round_up(k, tiles.keys) * (n + tiles.width) * (1 + 512 / (tiles.keys * tiles.queries))
         return each * max(groups * tiles.queries, BUSY_STREAMS * 32)
 
     if m >= FEW_QUERIES:

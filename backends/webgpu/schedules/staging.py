@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from twinshade.backends.webgpu.wgsl import WGSL
 from twinshade.shared.dtypes import FLOAT16, DType
-from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, limit_of
+from twinshade.shared.expressions.expr import Expr, const, counter, fresh, limit_of
 from twinshade.shared.expressions.scalar import minimum
 
 from .kinds import Staged
@@ -28,7 +28,7 @@ class Slab:
     """One factor's lines, which are the block's rows or its columns, for `depth` values of k: [k][line / 4][line % 4].
 
     In float16 an item is a pair along k, since hardware multiplies pairs at full speed only as they are stored.
-    It takes over the memory of a `spent` slab, if that fits.
+    Making one fetches its first step. It takes over the memory of a `spent` slab, if that fits.
     """
 
     def __init__(
@@ -49,29 +49,34 @@ class Slab:
         self.shape = (self.depth // self.pack, lines // 4 + 8 // turns % 8, 4)
         fits = spent and spent.dtype is dtype and spent.shape[1] >= lines // 4
         self.name: str = spent.name if spent and fits else self.program.shared("slab", dtype, self.shape, self.pack)
+        self.fetched = self.fetch(const(0), "fetched", mutable=True)
 
     def _row(self, k: Expr) -> Expr:
         """With the spare columns, this order spreads the writes of neighbouring threads over banks."""
         return k % self.run // self.pack * (self.depth // self.run) + k // self.run
 
-    def fetch(self, step: Expr) -> Sequence[Expr]:
-        """This thread's elements for a step."""
-        return self.factor.elements([(line, step * self.depth + k) for unit in self.places for line, k in unit])
+    def items(self, elements: Sequence[Expr], stem: str, mutable: bool = False) -> list[str]:
+        """Name what the slab will hold. The two of a pair come together."""
+        texts = self.program.values(elements)
+        if self.pack == 2:
+            texts = [f"vec2<f16>(vec2<f32>({a}, {b}))" for a, b in zip(texts[::2], texts[1::2], strict=True)]
+        return [self.program.declare(stem, self.dtype, text, self.pack, mutable) for text in texts]
 
-    def put(self, fetched: Index, step: Expr) -> None:
-        each = len(self.places[0])
+    def fetch(self, step: Expr, stem: str, mutable: bool = False) -> list[str]:
+        """This thread's items for a step."""
+        places = [(line, step * self.depth + k) for unit in self.places for line, k in unit]
+        return self.items(self.factor.elements(places), stem, mutable)
+
+    def put(self, step: Expr) -> None:
+        each = len(self.places[0]) // self.pack
         for n, (number, unit) in enumerate(zip(self.numbers, self.places, strict=True)):
-            self.write(unit, fetched[n * each : (n + 1) * each], number < self.units)
+            self.write(unit, self.fetched[n * each : (n + 1) * each], number < self.units)
 
-    def write(self, places: Sequence[tuple[Expr, Expr]], elements: Sequence[Expr], condition: Expr) -> None:
-        """Each of `places` is a line and a k. The two of a pair come together."""
-        program, texts, statements = self.program, self.program.values(elements), []
-        for n, (line, k) in list(enumerate(places))[:: self.pack]:
-            item = texts[n] if self.pack == 1 else f"vec2<f16>(vec2<f32>({texts[n]}, {texts[n + 1]}))"
-            statements.append(
-                f"{self.name}[{']['.join(map(program.value, (self._row(k), line // 4, line % 4)))}] = {item};"
-            )
-        text = " ".join(statements)
+    def write(self, places: Sequence[tuple[Expr, Expr]], items: Sequence[str], condition: Expr) -> None:
+        """Each of `places` is an element's line and k."""
+        program = self.program
+        spots = ("][".join(map(program.value, (self._row(k), i // 4, i % 4))) for i, k in places[:: self.pack])
+        text = " ".join(f"{self.name}[{spot}] = {item};" for spot, item in zip(spots, items, strict=True))
         program.line(text if condition.kind == "const" else f"if ({program.value(condition)}) {{ {text} }}")
 
     def read(self, k: int, column: str) -> list[str]:
@@ -98,16 +103,12 @@ class Product:
         zero = f"{self.program.type_name(dtype, 4)}()"
         return [[self.program.declare(stem, dtype, zero, 4, True) for _ in self.quads] for _ in self.rows]
 
-    def start(self, *slabs: Slab) -> list[Index]:
-        """Fetch the first step."""
-        return [self.program.named("fetched", slab.fetch(const(0)), mutable=True) for slab in slabs]
-
-    def add_to(self, sums: Sums, slabs: Sequence[Slab], step: Expr, fetched: list[Index]) -> None:
+    def add_to(self, sums: Sums, slabs: Sequence[Slab], step: Expr) -> None:
         """Run over the counter `step`, fetching each slab during the products before it. It ends in a barrier."""
         program = self.program
         if slabs[0].pack == 1:
             with program.repeat(step):
-                self._step(sums, slabs, step, fetched)
+                self._step(sums, slabs, step)
             return
         period, limit = min(HALF_RUN // self.tiling.depth, step.hi + 1), limit_of(step)
         outer = fresh(counter("stretch", step.hi // period + 1, limit and limit.plus(period - 1).over(period)))
@@ -118,23 +119,22 @@ class Product:
             with program.repeat(inner := fresh(counter("step", period))):
                 if (step.hi + 1) % period:
                     program.line(f"if ({program.value(outer * period + inner > step.hi)}) {{ break; }}")
-                self._step(pairs, slabs, minimum(outer * period + inner, step.hi), fetched)
+                self._step(pairs, slabs, minimum(outer * period + inner, step.hi))
             for row, totals in zip(pairs, sums, strict=True):
                 for j, total in enumerate(totals):
                     halves = (", ".join(f"{pair}.{lane}" for pair in row[4 * j : 4 * j + 4]) for lane in "xy")
                     program.line(f"{total} += {' + '.join(f'vec4<f32>(vec4({half}))' for half in halves)};")
 
-    def _step(self, sums: Sums, slabs: Sequence[Slab], step: Expr, fetched: list[Index]) -> None:
+    def _step(self, sums: Sums, slabs: Sequence[Slab], step: Expr) -> None:
         program = self.program
-        for slab, elements in zip(slabs, fetched, strict=True):
-            slab.put(elements, step)
+        for slab in slabs:
+            slab.put(step)
         program.barrier()
-        (after,) = program.named("after", [minimum(step + 1, step.hi)])
-        after = program.bind(fresh(counter("after", step.hi + 1)), program.value(after))
-        coming = program.values(program.named("coming", [x for slab in slabs for x in slab.fetch(after)]))
+        after = program.declare("after", step.dtype, program.value(minimum(step + 1, step.hi)))
+        bounded = program.bind(fresh(counter("after", step.hi + 1)), after)
+        moves = [pair for slab in slabs for pair in zip(slab.fetched, slab.fetch(bounded, "coming"), strict=True)]
         self._multiply(sums, *slabs)
-        names = program.values([x for own in fetched for x in own])
-        program.line(" ".join(f"{name} = {text};" for name, text in zip(names, coming, strict=True)))
+        program.line(" ".join(f"{name} = {coming};" for name, coming in moves))
         program.barrier()
 
     def _multiply(self, sums: Sums, left: Slab, right: Slab) -> None:

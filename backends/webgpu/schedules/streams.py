@@ -82,8 +82,6 @@ def _rows(program: WGSL, stream: Stream, schedule: StreamRows, corner: Place, tu
         mine = [(turn * run + n) * team + member for n in range(run)]
         places = [((corner.quad + quad) * 4 + lane, first + key) for key in mine for lane in range(4)]
         values = stream.elements(1, corner.batch, places)
-        if not turn.hi and __import__("os").environ.get("HOIST"):
-            program.prepare(values)
         keys = [thread // sharers + n for n in range(0, threads, threads // sharers)]
         shares = stream.partial_dots(corner.batch, corner.row, [first + key for key in keys], thread % sharers, sharers)
         for key, text in zip(keys, program.values(shares), strict=True):
@@ -111,14 +109,14 @@ class _Powers(Slab):
 
     def __init__(self, scoring: Product, powers: Sequence[Index], dtype: DType, spent: Slab) -> None:
         super().__init__(scoring, 0, Factor(lambda _: (), 4), dtype, spent)
-        self.scoring, self.powers = scoring, powers
+        self.rows, self.quads = scoring.rows, scoring.quads
+        fours = ([x for own in powers for x in own[j : j + 4]] for j in range(0, len(powers[0]), 4))
+        self.held = [self.items(elements, "held") for elements in fours]
 
-    def put(self, fetched: Index, step: Expr) -> None:
-        for j, quad in enumerate(self.scoring.quads):
-            places = [(row, quad * 4 % self.depth + lane) for row in self.scoring.rows for lane in range(4)]
-            self.write(
-                places, [x for own in self.powers for x in own[4 * j : 4 * j + 4]], quad * 4 // self.depth == step
-            )
+    def put(self, step: Expr) -> None:
+        for quad, items in zip(self.quads, self.held, strict=True):
+            places = [(row, quad * 4 % self.depth + lane) for row in self.rows for lane in range(4)]
+            self.write(places, items, quad * 4 // self.depth == step)
 
 
 def _tiles(program: WGSL, stream: Stream, schedule: StreamTiles, corner: Place, turns: Turns, thread: Expr) -> None:
@@ -151,9 +149,8 @@ def _tiles(program: WGSL, stream: Stream, schedule: StreamTiles, corner: Place, 
 
         dots = scoring.zeros("dot", FLOAT32)
         sides = slab(0, corner.row), slab(1, first)
-        scoring.add_to(dots, sides, steps_over(stream.score.depth, depth), scoring.start(*sides))
+        scoring.add_to(dots, sides, steps_over(stream.score.depth, depth))
         values = Slab(summing, 1, factor_of(stream, 1, corner, lambda k: first + k), dtype, sides[1])
-        fetched = [(), *summing.start(values)]
         keys = [first + quad * 4 + lane for quad in scoring.quads for lane in range(4)]
         scores = []
         for row, names in zip(rows, dots, strict=True):
@@ -174,7 +171,7 @@ def _tiles(program: WGSL, stream: Stream, schedule: StreamTiles, corner: Place, 
         grown = [sum(own, total * scale) for own, total, scale in zip(shares, totals, scales, strict=True)]
         program.assign((*totals, *peaks), (*grown, *tops))
         summing.add_to(
-            sums, (_Powers(scoring, shares, dtype, sides[0]), values), counter("step", schedule.keys // depth), fetched
+            sums, (_Powers(scoring, shares, dtype, sides[0]), values), counter("step", schedule.keys // depth)
         )
     ends = zip(sums, program.values(along_rows(totals, "{} + {}")), program.values(peaks), strict=True)
     places = [(row, quad) for row in summing.rows for quad in summing.quads]
