@@ -97,7 +97,9 @@ def _rows(program: WGSL, stream: Stream, schedule: StreamRows, corner: Place, tu
             sums = [x * maths.exp(totals[-1] - peak) for x in totals[:-1]]
             for n, score in enumerate(own):
                 share = exp_below(score, peak)
-                sums = [x + share * y for x, y in zip(sums, (*values[4 * n : 4 * n + 4], 1.0), strict=True)]
+                sums = [
+                    x + share * y for x, y in zip(sums, (*values[4 * n : 4 * n + 4], const(1, FLOAT32)), strict=True)
+                ]
             program.assign(totals, (*sums, peak))
     texts = program.values(combine(program, _QUAD, [totals], thread, member, team, across)[0])
     with program.block(f"if ({program.value(member == 0)})"):
