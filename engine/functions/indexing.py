@@ -5,6 +5,7 @@ arrays stay whole. Those axes are then brought together, and gathered from or sc
 """
 
 import operator
+from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -143,26 +144,30 @@ class _Selection:
         return write_box(self._x, self.spans, regrouped(restored, tuple([span.length for span in self.spans])))
 
 
-def _frozen(key: Any) -> tuple[Any, ...] | None:
-    """A key of plain integers, slices, new axes and ellipses, with tuples for its slices, which have no hash."""
+def _frozen(key: Any, indices: list[Array]) -> tuple[Any, ...] | None:
+    """A key as a recipe's options, with tuples for its slices. Its arrays of integers go to the list instead."""
     parts = []
     for item in key if type(key) is tuple else (key,):
         if type(item) is slice:
             item = item.start, item.stop, item.step
             if not _PLAIN.issuperset(map(type, item)):
                 return None
+        elif type(item) is Array and item.dtype.kind in "iu":
+            indices.append(item)
+            item = Array
         elif type(item) not in _PLAIN and item is not ...:
             return None
         parts.append(item)
     return tuple(parts)
 
 
-def _thawed(parts: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([slice(*part) if type(part) is tuple else part for part in parts])
+def _thawed(parts: tuple[Any, ...], indices: Sequence[Array]) -> tuple[Any, ...]:
+    rest = iter(indices)
+    return tuple([slice(*part) if type(part) is tuple else next(rest) if part is Array else part for part in parts])
 
 
-def _box_at(parts: tuple[Any, ...], x: Array) -> Array:
-    return _Selection(x, _thawed(parts)).box
+def _read_at(parts: tuple[Any, ...], x: Array, *indices: Array) -> Array:
+    return _read(_Selection(x, _thawed(parts, indices)))
 
 
 def _leading_mask(x: Array, key: Any) -> Array | None:
@@ -178,12 +183,17 @@ def _rows_chosen(options: tuple[int, int], x: Array, seen: Array) -> Array:
 
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`."""
-    if (parts := _frozen(key)) is not None:
-        return as_view(x, remembered(_box_at, parts, x))
+    indices: list[Array] = []
+    if (parts := _frozen(key, indices)) is not None:
+        found = remembered(_read_at, parts, x, *indices)
+        return found if indices else as_view(x, found)
     if (mask := _leading_mask(x, key)) is not None:
         seen, count = count_chosen(mask)
         return remembered(_rows_chosen, (mask.ndim, count), x, seen)
-    chosen = _Selection(x, key)
+    return _read(_Selection(x, key))
+
+
+def _read(chosen: _Selection) -> Array:
     if not chosen.arrays:
         return chosen.box
     return gather_block(_OP, chosen.box, chosen.places("clamp"), chosen.start, chosen.stop)
@@ -216,16 +226,17 @@ def _spread(axis: int, box: Array, mask: Array, values: Array, seen: Array) -> A
 
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
     """What `x` becomes by `x[key] = value`."""
-    if (parts := _frozen(key)) is not None:
-        return remembered(_written_at, parts, x, as_values(_ASSIGNMENT, value, x))
+    indices: list[Array] = []
+    if (parts := _frozen(key, indices)) is not None:
+        return remembered(_written_at, parts, x, as_values(_ASSIGNMENT, value, x), *indices)
     if (mask := _leading_mask(x, key)) is not None:
         rows = regrouped(x, (mask.size, *x.shape[mask.ndim :]))
         return regrouped(_masked(rows, mask, _fitted(as_values(_ASSIGNMENT, value, x), rows.ndim), 0), x.shape)
     return _written(_Selection(x, key), x, as_values(_ASSIGNMENT, value, x))
 
 
-def _written_at(parts: tuple[Any, ...], x: Array, values: Array) -> Array:
-    return _written(_Selection(x, _thawed(parts)), x, values)
+def _written_at(parts: tuple[Any, ...], x: Array, values: Array, *indices: Array) -> Array:
+    return _written(_Selection(x, _thawed(parts, indices)), x, values)
 
 
 def _written(chosen: _Selection, x: Array, values: Array) -> Array:

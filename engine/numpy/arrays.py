@@ -51,7 +51,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[ndarray, Any], An
 
 def _operators(name: str) -> tuple[Callable[[ndarray, Any], Any], ...]:
     def in_place(self: ndarray, other: Any) -> Any:
-        return NotImplemented if type(self) is Scalar else getattr(xp, name)._in_place(self, other)
+        return NotImplemented if type(self) is Scalar else getattr(xp, name)._into(self, self, other)
 
     return _operator(name), _operator(name, reflected=True), in_place
 

@@ -34,7 +34,7 @@ from twinshade.numpy.operands import (
 )
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import BOOL, INT32, DType, HostArray
-from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError
+from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, RangeError
 from twinshade.shared.shapes import Shape
 from twinshade.shared.sizes import Size
 
@@ -61,8 +61,9 @@ def _loop(own: np.ufunc, *kinds: Any, signature: Any = None, casting: Any = "sam
 
 @lru_cache(maxsize=4096, typed=True)
 def _quick_loop(own: np.ufunc, *kinds: Any) -> tuple[DType, ...] | None:
-    """None where the operands' values matter too, as when integers of different dtypes are compared."""
-    is_mixed = len(set(map(str, kinds))) > 1 and all(np.dtype(kind).kind in "biu" for kind in kinds)
+    """None for what needs more than a cast, such as comparing uint64 with a signed dtype."""
+    letters = {(kind.kind, kind.itemsize) for kind in kinds if isinstance(kind, np.dtype)}
+    is_mixed = ("u", 8) in letters and any(letter == "i" for letter, _ in letters)
     if len(kinds) != own.nin or own.nout > 1 or (own in _COMPARISONS and is_mixed):
         return None
     return _loop(own, *kinds, None)
@@ -122,16 +123,24 @@ class ufunc:
         return self.__name__
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if not options and (found := self._quickly(args)) is not None:
-            return (ndarray if found._node.spec.shape else Scalar)._of(found)
-        return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
+        if not options:
+            if len(args) == self.nargs and self.nout == 1 and type(args[-1]) is ndarray:
+                return self._into(args[-1], *args[:-1])
+            if (found := self._quickly(args)) is not None:
+                return (ndarray if found._node.spec.shape else Scalar)._of(found)
+        elif len(args) == self.nin and options.keys() == {"out"}:
+            return self._into(options["out"], *args)
+        return self._generally(*args, **options)
 
-    def _in_place(self, x: ndarray, other: Any) -> ndarray:
-        found = None if self.signature else self._quickly((x, other))
-        if found is None or found.shape != x.shape or found.dtype != x.dtype:
-            return self(x, other, out=x)
-        x._write(found)
-        return x
+    def _into(self, out: Any, *args: Any) -> Any:
+        found = self._quickly(args) if type(out) is ndarray else None
+        if found is None or found.shape != out.shape or found.dtype != out.dtype:
+            return self._generally(*args, out=out)
+        out._write(found)
+        return out
+
+    def _generally(self, *args: Any, **options: Any) -> Any:
+        return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
 
     def _quickly(self, args: Sequence[Any]) -> Array | None:
         """The result for the usual operands, arrays in C order and numbers. None for any others."""
@@ -139,7 +148,7 @@ class ufunc:
         kinds: list[Any] = []
         arrays = 0
         for x in args:
-            kind = type(x)
+            kind: Any = type(x)
             if kind is ndarray or kind is Scalar:
                 if x._drawn is not None and x._drawn.ndim > 1 and not self.signature and is_turned(x):
                     return None
@@ -157,9 +166,12 @@ class ufunc:
         if arrays < len(given):
             if self._own in _POWERS and type(given[1]) in (int, float):
                 options += (given.pop(),)
-            for n, x in enumerate(given):
-                if type(x) is not Array:
-                    given[n] = number(x, loop[n], self.__name__)
+            try:
+                for n, x in enumerate(given):
+                    if type(x) is not Array:
+                        given[n] = number(x, loop[n], self.__name__)
+            except RangeError:  # which a comparison allows
+                return None
         return remembered(_computed, options, *given)
 
     def _call(

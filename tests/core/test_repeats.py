@@ -52,6 +52,23 @@ def test_keys_that_are_equal_in_python_stay_apart():
             x[1.0:2]
 
 
+def test_indices_on_the_device_are_not_remembered(backend):
+    ours, theirs = ts.arange(20).reshape(4, 5), np.arange(20).reshape(4, 5)
+    for n in ROUNDS:
+        rows, columns = np.array([n, n - 1]), np.array([4 - n, 0])
+        ours[ts.asarray(rows), 1:3] = theirs[rows, 1:3] = -n
+        assert_close(ours[ts.asarray(rows), ts.asarray(columns)], theirs[rows, columns])
+    assert_close(ours, theirs)
+
+
+def test_an_integer_need_not_fit_the_dtype_that_it_is_compared_with():
+    x = np.array([0, 7, 255], np.uint8)
+    for n in [3, 7, 9, 256, -1, 2**70]:
+        assert (tn.array(x) < n).tolist() == (x < n).tolist()
+    with pytest.raises(OverflowError):
+        tn.array(x) + 256
+
+
 def test_a_check_of_values_is_made_every_time():
     for _ in ROUNDS:
         assert (tn.array([2, 3]) ** tn.array([2, 1])).tolist() == [4, 3]
