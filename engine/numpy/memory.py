@@ -5,7 +5,6 @@ out its offset and strides. Here those become a box of the current value where t
 """
 
 from collections.abc import Callable, Sequence
-from ctypes import c_size_t
 from math import prod
 from typing import NamedTuple
 
@@ -22,12 +21,9 @@ from twinshade.shared.dtypes import BOOL, UINT8, DType, HostArray
 from twinshade.shared.errors import DTypeError, IndexingError, TraceError
 from twinshade.shared.shapes import Shape
 
-_HEADER = object.__basicsize__
-
 
 def address(outline: HostArray) -> int:
-    """The first field of an array in NumPy's C interface. Its Python interfaces take ten times as long to tell."""
-    return c_size_t.from_address(id(outline) + _HEADER).value
+    return outline.__array_interface__["data"][0]
 
 
 View = tuple[Shape, int, Shape, Shape, DType]  # a memory's steps; an outline's offset, shape, strides and dtype

@@ -20,11 +20,6 @@ __all__ = ["SoftwareDeviceWarning", "current_device", "devices", "set_backend", 
 # Without a GPU, fastest first, as `benchmarks` measures them on ResNet-50.
 SOFTWARE_ORDER = ("cpu", "webgl", "webgpu")
 
-# Every op asks for these, and os.environ takes as long as half an op to say that they are unset. Its own dict does not.
-_VARIABLES = "TWINSHADE_BACKEND", "TWINSHADE_DEVICE"
-_environment = os.environ._data  # type: ignore[attr-defined]
-_BACKEND, _DEVICE = map(os.environ.encodekey, _VARIABLES)
-
 _opening = threading.RLock()
 _resolved: dict["Choice", Runtime] = {}
 _default: "Choice | None" = None
@@ -145,13 +140,16 @@ def choose(name: object, device: int | str | None, where: str) -> Choice:
 
 
 @cache
-def _from_environment(*_: object) -> Choice:
-    backend, device = (os.environ.get(name, "") for name in _VARIABLES)
+def _from_environment(backend: str, device: str) -> Choice:
     return choose(backend.strip() or "auto", device, "TWINSHADE_BACKEND")
 
 
 def current_choice() -> Choice:
-    return _chosen.get() or _default or _from_environment(_environment.get(_BACKEND), _environment.get(_DEVICE))
+    return (
+        _chosen.get()
+        or _default
+        or _from_environment(os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", ""))
+    )
 
 
 def open_early() -> None:
