@@ -3,6 +3,7 @@
 from typing import Any
 
 from twinshade.core.arrays import Array, ArrayLike, as_array
+from twinshade.core.recipes import remembered
 from twinshade.functions import (
     creation,
     inspection,
@@ -124,12 +125,21 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, 
     """
     op = "bincount"
     x = as_indices(op, promotion.astype(x, INT32) if getattr(x, "dtype", None) == BOOL else x)
-    amounts = creation.ones(x.shape, dtype=INT32) if weights is None else promote(op, weights, inexact=True)[0]
-    if x.ndim != 1 or amounts.shape != x.shape:
-        raise ShapeError(f"{op}: needs a vector and one weight for each element, not {x.shape} and {amounts.shape}")
+    amounts = [] if weights is None else promote(op, weights, inexact=True)
+    shape = amounts[0].shape if amounts else x.shape
+    if x.ndim != 1 or shape != x.shape:
+        raise ShapeError(f"{op}: needs a vector and one weight for each element, not {x.shape} and {shape}")
     if length is None:
-        least, greatest = joining.stack([statistics.min(x), statistics.max(x)]).tolist() if x.size else (0, -1)
+        least, greatest = remembered(_extremes, (), x).tolist() if x.size else (0, -1)
         if least < 0:
             raise ArgumentError(f"{op}: found the value {least}; values must be 0 or more, unless length is given")
         length = max(greatest + 1, shapes.integer(op, "minlength", minlength, least=0))
-    return scattering.segment_sum(amounts, x, shapes.integer(op, "length", length, least=0))
+    return remembered(_tally, shapes.integer(op, "length", length, least=0), x, *amounts)
+
+
+def _extremes(_: tuple[()], x: Array) -> Array:
+    return joining.stack([statistics.min(x), statistics.max(x)])
+
+
+def _tally(length: int, x: Array, amounts: Array | None = None) -> Array:
+    return scattering.segment_sum(creation.ones(x.shape, dtype=INT32) if amounts is None else amounts, x, length)

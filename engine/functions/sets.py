@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from twinshade.core.arrays import Array, ArrayLike, as_array, compute
+from twinshade.core.evaluation import evaluate
 from twinshade.core.graph import Node
 from twinshade.core.recipes import remembered
 from twinshade.functions import (
@@ -67,7 +68,7 @@ def count_chosen(mask: ArrayLike) -> tuple[Array, int]:
     seen, node = remembered(_running_counts, (), mask), mask._node
     if (count := _counts.get(node)) is None:
         total = seen[-1] if seen.size else as_array(0, "nonzero")
-        compute(mask, seen, total)
+        evaluate([mask._node, seen._node, total._node])
         count = _counts[node] = int(total)
     return seen, count
 

@@ -235,7 +235,7 @@ def test_the_page_on_export(tmp_path, monkeypatch):
     [
         (ts.nonzero, ts.TraceError, "nonzero depends on the data"),
         (ts.unique_values, ts.TraceError, "unique_values depends on the data"),
-        (lambda x: x[x > 0], ts.TraceError, "flatnonzero depends on the data"),
+        (lambda x: x[x > 0], ts.TraceError, "the function depends on the data: the result of greater"),
         (lambda x: x if x.sum() > 0 else -x, ts.TraceError, "greater|less"),
         (lambda x: "text", ts.ArgumentError, "must return arrays"),
         (lambda x, y: x, ts.ArgumentError, "missing a required argument: 'y'"),
