@@ -167,6 +167,16 @@ def test_each_stream_under_a_window_that_hides_whole_tiles_and_rows(stream, rng)
     assert_close(got, attend(q, k, v, (behind >= 0) & (behind < 30), bias, 3))
 
 
+@pytest.mark.parametrize("stream", [StreamTiles(64, 32, 96)], indirect=True, ids=repr)
+def test_a_stream_of_packed_values_whose_width_is_no_power_of_two(stream, rng):
+    q, k = (rng.standard_normal((1, n, 16), np.float32) for n in (70, 128))
+    codes = rng.integers(0, 256, (1, 96, 128), np.uint8)
+    v = (ts.packed(codes, "uint8", codes.shape) * 0.5).mT
+    got, schedules = run(lambda q, k: ts.nn.attention(q, k, v), q, k)
+    assert schedules == [str(stream)]
+    assert_close(got, attend(q, k, codes.mT * 0.5))
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1100), (21, 45)])
 def test_streams_at_lengths_known_at_run_time(queries, keys, rng):
     q, k, v = heads(rng, queries, keys, 8, 8)

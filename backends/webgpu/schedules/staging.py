@@ -11,6 +11,7 @@ from twinshade.backends.webgpu.wgsl import WGSL
 from twinshade.shared.dtypes import FLOAT16, DType
 from twinshade.shared.expressions.expr import Expr, const, counter, fresh, limit_of
 from twinshade.shared.expressions.scalar import minimum
+from twinshade.shared.shapes import power_of_two
 
 from .kinds import Staged
 
@@ -37,7 +38,8 @@ class Slab:
         self.program, self.factor, self.dtype = product.program, factor, dtype
         self.depth, self.pack = product.tiling.depth, 1 + (dtype is FLOAT16)
         lines, threads = product.tiling.block[side], product.tiling.threads
-        self.run = min(factor.run, self.depth, max(lines * self.depth // threads, 4)) or self.pack
+        share = power_of_two(lines * self.depth // threads + 1) // 2  # rounded down, since runs must divide the depth
+        self.run = min(factor.run, self.depth, max(share, 4)) or self.pack
         down, turns = (1, self.depth // self.run) if factor.run else (4, 1)
         # What a thread fetches at once: `down` lines, at a `run` of k. Its neighbours take what follows in memory.
         self.units = lines * self.depth // (down * self.run)
