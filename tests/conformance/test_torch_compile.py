@@ -214,6 +214,24 @@ def test_a_call_after_a_change_draws_once_and_never_checks_stale_weights(backend
             assert_same(fast(x, torch.tensor(-2)), -3 * first)
 
 
+@torch.no_grad()
+def test_a_call_does_not_fail_on_a_mask_that_has_since_changed(backend):
+    class Put(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mask = nn.Buffer(torch.zeros(8, dtype=torch.bool))
+
+        def forward(self, x, values):
+            return x.index_put((self.mask,), values)
+
+    fast = compiled(module := Put(), dynamic=True)
+    for count in (3, 5):
+        module.mask[:count] = True
+        x, values = torch.randn(8), torch.randn(count)
+        assert_same(fast(x, values), module(x, values))
+
+
+@torch.no_grad()
 def test_modules_of_one_class_keep_their_own_weights(backend):
     x = torch.randn(2, 4)
     for _ in range(4):

@@ -7,6 +7,7 @@ seen to change becomes an argument of the plan for good.
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
@@ -115,7 +116,8 @@ class CompiledGraph:
 
         early, values = self._bound, None
         if early is not None and self._may_start_early:  # the weights are then checked while the device runs
-            values = start(early)
+            with suppress(Exception):  # stale weights may not fit the arguments; any other fault comes again below
+                values = start(early)
         with self._lock:
             bound = self._current(arguments)
         if values is None or bound is not early:
