@@ -1,5 +1,8 @@
 """Every schedule, on whatever device is here, including those that only hardware would choose."""
 
+import re
+from math import prod
+
 import numpy as np
 import pytest
 from case_check import with_lengths
@@ -8,8 +11,9 @@ from support import assert_close, offered, only_schedule, pretending
 import twinshade as ts
 from twinshade.backends.common.programs import ProgramCache
 from twinshade.backends.webgl import glsl
-from twinshade.backends.webgpu import native, wgsl
+from twinshade.backends.webgpu import native, target, wgsl
 from twinshade.backends.webgpu.schedules.kinds import Direct, Staged
+from twinshade.shared.shapes import round_up
 
 
 def run(fn, *args):
@@ -51,6 +55,35 @@ def test_each_tiling_with_ragged_edges(tiling, rng):
 def test_transposed_and_integer_factors(tiling, rng):
     a, b = (rng.integers(-(2**31), 2**31, shape, np.int32) for shape in ((40, 68), (36, 40)))
     assert_close(run(lambda a, b: a.T @ b.T, a, b)[0], a.T @ b.T)
+
+
+def declared_bytes(source):
+    """Of workgroup memory, counted as the standard does."""
+    total = 0
+    for declared in re.findall(r"var<workgroup> \w+: (.*);", source):
+        counts = [int(lanes or length) for lanes, length in re.findall(r"vec(\d)|, (\d+)>", declared)]
+        total += round_up(prod(counts) * int(re.search(r"<[fiu](\d+)", declared)[1]) // 8, 16)
+    return total
+
+
+@pytest.mark.parametrize(
+    ("fn", "shapes"),
+    [
+        (lambda a, b: a @ b.T, [(700, 1000), (900, 1000)]),
+        (lambda q, k, v: ts.nn.attention(q, k, v.T), [(20, 20), (100, 20), (93, 100)]),
+    ],
+    ids=["product", "stream"],
+)
+def test_no_schedule_declares_more_workgroup_memory_than_it_says(fn, shapes, monkeypatch):
+    kernels, generate = [], target.WebGPUTarget.generate
+    monkeypatch.setenv("TWINSHADE_CACHE", "off")
+    monkeypatch.setattr(target.WebGPUTarget, "generate", lambda *given: kernels.append(given[:2]) or generate(*given))
+    with pretending("webgpu", workgroup_bytes=2**16):
+        ts.explain(fn, *(np.zeros(shape, np.float32) for shape in shapes), portable=False)
+    ((chooser, kernel),) = kernels
+    for schedule in chooser.schedules(kernel):
+        source = generate(chooser, kernel, False, schedule).launches[0].source
+        assert declared_bytes(source) <= schedule.shared_bytes, repr(schedule)
 
 
 def softmax(x):
