@@ -48,14 +48,15 @@ class Memory:
             )
         self.value._assign(value)
 
+    def _view(self, outline: HostArray) -> View:
+        return self.steps, address(outline) - self.start, outline.shape, outline.strides, outline.dtype
+
     def read(self, outline: HostArray) -> Array:
-        view = self.steps, address(outline) - self.start, outline.shape, outline.strides, outline.dtype
-        return remembered(_read, view, self.value)
+        return remembered(_read, self._view(outline), self.value)
 
     def write(self, outline: HostArray, values: Array) -> None:
         if outline.size:
-            view = self.steps, address(outline) - self.start, outline.shape, outline.strides, outline.dtype
-            self.assign(remembered(_written, view, self.value, values))
+            self.assign(remembered(_written, self._view(outline), self.value, values))
 
 
 def _read(view: View, x: Array) -> Array:

@@ -26,8 +26,8 @@ from twinshade.shared.errors import BackendError, DeviceLostError
 runtimes: dict[DeviceInfo, Runtime] = {}
 started: set[str] = set()  # backends whose drivers have been loaded
 
+_PATIENCE = 16  # runs and uploads for which an idle block is kept: more than one step of a training loop has
 # A loop that never reads would otherwise queue work, and the memory it holds, without end.
-_PATIENCE = 16  # runs and uploads, which is more than one step of a training loop has
 _MAX_QUEUED_RUNS = 1024
 _MAX_QUEUED_BYTES = 2**28
 

@@ -204,11 +204,8 @@ class _Pass:
             line("let earlier = select(0, starts[counted + max(block - 1, 0)], block > 0);")
             line(f"var free = row * {program.size(self.n)} + {lower} + earlier;")  # for this thread's digit
             with self._turns() as items:
-                line(
-                    " ".join(
-                        [f"{tally}[thread] = 0;", *(f"atomicStore(&{marks}[{n}][thread], 0u);" for n in range(_HELD))]
-                    )
-                )
+                clears = " ".join(f"atomicStore(&{marks}[{n}][thread], 0u);" for n in range(_HELD))
+                line(f"{tally}[thread] = 0; {clears}")
                 program.barrier()
                 ranks = [program.declare("rank", INT32, f"rank({item}, {counts}, thread)") for item, counts in items]
                 line(f"let alike = {tally}[thread];")

@@ -48,7 +48,8 @@ class Slab:
             (n // turns, n % turns) if factor.run else (n % (lines // 4) * 4, n // (lines // 4)) for n in self.numbers
         ]
         self.places = [[(i + a, k * self.run + b) for a in range(down) for b in range(self.run)] for i, k in corners]
-        self.shape = (self.depth // self.pack, lines // 4 + 8 // turns % 8, 4)
+        spare = 8 // turns if turns > 1 else 0  # columns, which `Staged.shared_bytes` allows for
+        self.shape = (self.depth // self.pack, lines // 4 + spare, 4)
         fits = spent and spent.dtype is dtype and spent.shape[1] >= lines // 4
         self.name: str = spent.name if spent and fits else self.program.shared("slab", dtype, self.shape, self.pack)
         self.fetched = self.fetch(const(0), "fetched", mutable=True)

@@ -97,9 +97,8 @@ def _rows(program: WGSL, stream: Stream, schedule: StreamRows, corner: Place, tu
             sums = [x * maths.exp(totals[-1] - peak) for x in totals[:-1]]
             for n, score in enumerate(own):
                 share = exp_below(score, peak)
-                sums = [
-                    x + share * y for x, y in zip(sums, (*values[4 * n : 4 * n + 4], const(1, FLOAT32)), strict=True)
-                ]
+                terms = (*values[4 * n : 4 * n + 4], const(1, FLOAT32))
+                sums = [x + share * y for x, y in zip(sums, terms, strict=True)]
             program.assign(totals, (*sums, peak))
     texts = program.values(combine(program, _QUAD, [totals], thread, member, team, across)[0])
     with program.block(f"if ({program.value(member == 0)})"):
@@ -156,14 +155,11 @@ def _tiles(program: WGSL, stream: Stream, schedule: StreamTiles, corner: Place, 
         keys = [first + quad * 4 + lane for quad in scoring.quads for lane in range(4)]
         scores = []
         for row, names in zip(rows, dots, strict=True):
-            own = [
-                program.bind(variable(text, FLOAT32), text)
-                for text in (f"{x}.{lane}" for x in names for lane in "xyzw")
-            ]
+            texts = [f"{name}.{lane}" for name in names for lane in "xyzw"]
+            own = [program.bind(variable(text, FLOAT32), text) for text in texts]
             scores.append(program.named("score", stream.scores(corner.batch, row, keys, own)))
-        tops = along_rows(
-            tuple(reduce(_greater, own, peak) for own, peak in zip(scores, peaks, strict=True)), "max({}, {})"
-        )
+        greatest = tuple(reduce(_greater, own, peak) for own, peak in zip(scores, peaks, strict=True))
+        tops = along_rows(greatest, "max({}, {})")
         shares = [
             program.named("power", [exp_below(x, top) for x in own]) for own, top in zip(scores, tops, strict=True)
         ]
@@ -172,9 +168,8 @@ def _tiles(program: WGSL, stream: Stream, schedule: StreamTiles, corner: Place, 
             program.line(" ".join(f"{name} *= {scale};" for name in names))
         grown = [sum(own, total * scale) for own, total, scale in zip(shares, totals, scales, strict=True)]
         program.assign((*totals, *peaks), (*grown, *tops))
-        summing.add_to(
-            sums, (_Powers(scoring, shares, dtype, sides[0]), values), counter("step", schedule.keys // depth)
-        )
+        powers = _Powers(scoring, shares, dtype, sides[0])
+        summing.add_to(sums, (powers, values), counter("step", schedule.keys // depth))
     ends = zip(sums, program.values(along_rows(totals, "{} + {}")), program.values(peaks), strict=True)
     places = [(row, quad) for row in summing.rows for quad in summing.quads]
     call_finish(program, corner, places, [f"{name}, {total}, {peak}" for names, total, peak in ends for name in names])
