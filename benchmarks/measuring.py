@@ -15,7 +15,7 @@ import twinshade as ts
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHES = ("TWINSHADE_CACHE", "XDG_CACHE_HOME", "__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
-WARM_UP_SECONDS = 0.7
+WARM_UP_SECONDS = 0.2
 T = TypeVar("T")
 
 

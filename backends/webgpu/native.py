@@ -144,6 +144,7 @@ class Mapper:
         libf.wgpuBufferMapAsync(buffer._internal, flag, 0, size, self._info[0])
         try:
             patience = time.perf_counter() + self._spin_seconds
+            libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
             while not self._statuses and time.perf_counter() < patience:
                 libf.wgpuDevicePoll(self._device._internal, False, ffi.NULL)
             if not self._statuses:

@@ -11,6 +11,7 @@ __all__ = ["configure"]
 class Settings:
     """`pool_bytes` of idle memory and `plans` for each device; `traces` for each jitted function or model.
 
+    Idle memory past that bound stays for 16 runs or uploads, in case a loop comes back for it.
     `disk_bytes` bounds the cache of plans on disk.
     """
 
