@@ -22,11 +22,12 @@ def embed(c: Config, table: Matrix, tokens: ts.Array) -> ts.Array:
     return x * c.width**0.5 if c.is_gemma else x
 
 
-def turns(rope: Rope, count: int, end: int) -> ts.Array:
-    """A cosine and a sine for each token and each pair of a head's features."""
-    frequencies = np.array(rope.frequencies, np.float32)[:, None]
+def turns(c: Config, rope: Rope, count: int, end: int) -> ts.Array:
+    """A cosine and a sine for each token, head and pair of features. The heads of values turn by nothing."""
+    is_turned = np.arange(c.heads + 2 * c.kv_heads)[:, None, None] < c.heads + c.kv_heads
+    frequencies = np.array(rope.frequencies, np.float32)[:, None] * is_turned
     angles = (ts.arange(count) + (end - count)).astype(ts.float32)[:, None, None, None] * frequencies
-    return ts.concat([ts.cos(angles), ts.sin(angles)], axis=-1) * rope.gain
+    return ts.concat([ts.cos(angles), ts.sin(angles)], axis=-1) * np.where(is_turned, rope.gain, 1.0)
 
 
 def rotate(x: ts.Array, turn: ts.Array) -> ts.Array:
@@ -61,15 +62,14 @@ def layer(
 
     batch, count, _ = x.shape
     h, turned = norm("before_attention", x), c.heads + c.kv_heads
-    if len(w["qkv"]) == 1 and "q_norm" not in w:  # one product makes all three, if the values turn by nothing
-        turn = ts.where(ts.arange(turned + c.kv_heads)[:, None, None] < turned, turn, 1 - ts.arange(2))
+    if len(w["qkv"]) == 1 and "q_norm" not in w:  # one product makes all three
         q, kv = ts.split(rotate(heads(), turn), [c.heads], axis=2)
     else:
         qk = heads(0, turned * c.head_size)
         if "q_norm" in w:
             scales = ts.where(ts.arange(turned)[:, None] < c.heads, w["q_norm"], w["k_norm"])
             qk = ts.nn.rms_norm(qk, epsilon=c.epsilon) * scales
-        q, k = ts.split(rotate(qk, turn), [c.heads], axis=2)
+        q, k = ts.split(rotate(qk, turn[:, :turned]), [c.heads], axis=2)
         kv = ts.concat([k, heads(turned * c.head_size)], axis=2)
     cache[:, end - count : end] = kv
 

@@ -46,7 +46,7 @@ class Passes:
         self.config, self.context, self.cache_dtype = c, context, cache_dtype
 
         def start(tokens: ts.Array, mark: int, floor: int) -> Any:
-            turns = {rope: decoder.turns(rope, tokens.shape[1], mark - floor) for rope in (c.rope, c.window_rope)}
+            turns = {rope: decoder.turns(c, rope, tokens.shape[1], mark - floor) for rope in (c.rope, c.window_rope)}
             return decoder.embed(c, weights.embedding, tokens), (turns[c.rope], turns[c.window_rope])
 
         def layer(w: Layer, x: ts.Array, cache: ts.Array, turn: Any, mark: int, pads: Any, window: int | None) -> Any:

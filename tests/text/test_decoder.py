@@ -46,7 +46,8 @@ def test_greedy_text_as_hardware_would_make_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("usual", "finer", "capacity", "launches"), [("q4_k", "q6_k", 1024, 6), ("q8_0", "q8_0", 8192, 7)]
+    ("usual", "finer", "capacity", "launches"),
+    [("q4_k", "q6_k", 1024, 6), ("q4_k", "q4_k", 1024, 6), ("q8_0", "q8_0", 8192, 7)],
 )
 def test_the_launches_of_a_layer_of_llama_1b(usual, finer, capacity, launches):
     """Attention over a long cache splits its keys among workgroups, and takes a further launch to merge them."""
@@ -57,14 +58,15 @@ def test_the_launches_of_a_layer_of_llama_1b(usual, finer, capacity, launches):
         block, nbytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format.upper()]]
         return [ts.packed(bytes(rows * columns // block * nbytes), format, (rows, columns))]
 
-    w = {"qkv": matrix(usual, 2560) + matrix(finer, 512), "out": matrix(usual, 2048), "before_mlp": np.ones(2048)}
+    qkv = matrix(usual, 3072) if usual == finer else matrix(usual, 2560) + matrix(finer, 512)
+    w = {"qkv": qkv, "out": matrix(usual, 2048), "before_mlp": np.ones(2048)}
     w |= {"gate_up": matrix(usual, 16384), "down": matrix(finer, 2048, 8192), "before_attention": np.ones(2048)}
 
     @ts.jit(donate="cache", dynamic={"end": True})
     def step(x, cache, turn, end):
         return decoder.layer(c, w, x, cache, turn, end, None, None)
 
-    arrays = np.ones((1, 1, 2048)), np.ones((1, capacity, 16, 64), np.float16), np.ones((1, 1, 32, 2))
+    arrays = np.ones((1, 1, 2048)), np.ones((1, capacity, 16, 64), np.float16), np.ones((1, 48, 32, 2))
     with pretending("webgpu"):
         assert len(ts.explain(step, *map(ts.asarray, arrays), capacity - 9).launches) == launches
 

@@ -5,8 +5,10 @@ that is not a constant, so a slab is an array of rows, of which a thread always 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
+from twinshade.backends.common.source import bare
 from twinshade.backends.webgpu.wgsl import WGSL
 from twinshade.shared.dtypes import FLOAT16, DType
 from twinshade.shared.expressions.expr import Expr, const, counter, fresh, limit_of
@@ -54,7 +56,7 @@ class Slab:
         self.name: str = spent.name if spent and fits else self.program.shared("slab", dtype, self.shape, self.pack)
         self.fetched = self.fetch(const(0), "fetched", mutable=True)
 
-    def _row(self, k: Expr) -> Expr:
+    def _row(self, k: Any) -> Any:
         """With the spare columns, this order spreads the writes of neighbouring threads over banks."""
         return k % self.run // self.pack * (self.depth // self.run) + k // self.run
 
@@ -78,13 +80,14 @@ class Slab:
     def write(self, places: Sequence[tuple[Expr, Expr]], items: Sequence[str], condition: Expr) -> None:
         """Each of `places` is an element's line and k."""
         program = self.program
-        spots = ("][".join(map(program.value, (self._row(k), i // 4, i % 4))) for i, k in places[:: self.pack])
-        text = " ".join(f"{self.name}[{spot}] = {item};" for spot, item in zip(spots, items, strict=True))
+        texts = iter(program.values([x for i, k in places[:: self.pack] for x in (self._row(k), i // 4, i % 4)]))
+        text = " ".join(f"{self.name}[{']['.join(map(bare, islice(texts, 3)))}] = {item};" for item in items)
         program.line(text if condition.kind == "const" else f"if ({program.value(condition)}) {{ {text} }}")
 
     def read(self, k: int, column: str) -> list[str]:
         """The items of four lines."""
-        return [f"{self.name}[{self._row(const(k)).value}][{column}][{lane}]" for lane in range(4)]
+        four = f"{self.name}[{self._row(k)}][{column}]"
+        return [f"{four}[{lane}]" for lane in range(4)]
 
 
 class Product:
