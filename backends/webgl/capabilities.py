@@ -17,6 +17,7 @@ class Capabilities:
     draw_buffers: int = 4
     sampled_quads: int = 0  # up to this many, a texture is read through its sampler, which is exact and quicker
     exchanges: bool = False  # whether dFdx is the difference within each row of a 2×2 square, which GLSL leaves open
+    relays: tuple[int, ...] = ()  # the sizes, in words, of uniform blocks that reach fragments as flat inputs
 
     def storage(self, dtype: DType, quads: int) -> Storage:
         """Quads wrap in rows whose length is a power of two, so an address is a mask and a shift.
@@ -40,5 +41,6 @@ class Capabilities:
 
 
 # Its sampler is quicker than its texelFetch. It finds the row in float32, after three roundings, which together
-# stay under half a texel up to 2²¹. Other drivers snap coordinates to fewer bits.
-LLVMPIPE = Capabilities(hardware=False, draw_buffers=8, sampled_quads=2**21, exchanges=True)
+# stay under half a texel up to 2²¹. Other drivers snap coordinates to fewer bits. Each size of relay takes it 10 ms
+# to compile, and spare words cost no time to run, so there are few sizes.
+LLVMPIPE = Capabilities(hardware=False, draw_buffers=8, sampled_quads=2**21, exchanges=True, relays=(32, 64))

@@ -18,9 +18,9 @@ from twinshade.shared.errors import BackendError, DeviceLostError, OutOfMemoryEr
 from twinshade.shared.shapes import ceil_div
 
 from .capabilities import LLVMPIPE, Capabilities
-from .glsl import INNER_TRIANGLE, POINTS, VERSION, VERTEX_SHADER
 from .state import gl_function
 from .target import WebGLTarget
+from .vertices import INNER_TRIANGLE, VERSION, vertex_shader
 
 _FRAMEBUFFER, _COLOR_ATTACHMENT0 = 0x8D40, 0x8CE0
 _MAX_FRAMEBUFFERS = 1024
@@ -152,8 +152,7 @@ class WebGLDevice(Device):
         self._programs.clear()
 
     def _compile(self, source: str) -> Any:
-        own = source.replace(VERSION, f"{VERSION}\n#define VERTEX", 1) if POINTS in source else VERTEX_SHADER
-        vertex, fragment = (text.replace(VERSION, self._version, 1) for text in (own, source))
+        vertex, fragment = (text.replace(VERSION, self._version, 1) for text in (vertex_shader(source), source))
         try:
             program = self.context.program(vertex, fragment)
         except moderngl.Error as error:

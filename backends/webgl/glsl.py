@@ -9,6 +9,7 @@ from twinshade.shared import dtypes
 from twinshade.shared.contract import lanes
 from twinshade.shared.contract.kernel import Kernel
 from twinshade.shared.contract.plan import Launch, Storage
+from twinshade.shared.contract.uniforms import Field
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expressions import indices, rewrite
 from twinshade.shared.expressions.expr import Expr, Index, counter, fresh, variable
@@ -16,17 +17,9 @@ from twinshade.shared.shapes import ceil_div
 
 from .capabilities import Capabilities
 from .series import Member, find_series
+from .vertices import POINTS, VERSION, received, relay
 
 LAUNCH_WORK = 2**33  # as in a product of 2048³
-VERSION = "#version 300 es"
-VERTEX_SHADER = f"""{VERSION}
-void main() {{  // vertices 0 to 2 cover the viewport, and 4 to 6 its lower left half
-  vec2 corner = vec2(gl_VertexID & 1, (gl_VertexID >> 1) & 1);
-  gl_Position = vec4(corner * (gl_VertexID < 4 ? 4.0 : 2.0) - 1.0, 0.0, 1.0);
-}}
-"""
-INNER_TRIANGLE = 4
-POINTS = "#ifdef VERTEX"  # in a program that has a vertex shader of its own
 
 _TYPES = {FLOAT32: ("float", ""), INT32: ("int", "i"), UINT32: ("uint", "u"), BOOL: ("bool", "b")}
 _PREFIXES = {"f": "", "i": "i", "u": "u", "b": "u"}  # of a texture's sampler and texel types
@@ -72,7 +65,7 @@ class GLSL(Writer):
             number: (dtypes.as_stored(operand.dtype, 0)[0], capabilities.storage(operand.dtype, operand.layout.quads))
             for number, operand in enumerate(kernel.inputs)
         }
-        self._sampled_quads = capabilities.sampled_quads
+        self._sampled_quads, self._relays = capabilities.sampled_quads, capabilities.relays
         self._outputs: list[str] = []
         self._prologue: list[str] = []  # statements that go first in main, known only once the rest is written
         self._viewport = (1, 1)
@@ -219,27 +212,33 @@ class GLSL(Writer):
         inputs = [line for unit, number in enumerate(reads) for line in self._input(unit, number)]
         lines = [f"{VERSION}\n{self.heading}", "precision highp float;", "precision highp int;"]
         outputs = ["#ifndef VERTEX", *self._outputs, "#endif"] if self._points else self._outputs
-        lines += [*self._uniform_block(), *outputs, *inputs, *(_HELPERS[name] for name in sorted(self.helpers))]
+        words = 0 if self._points else next((n for n in self._relays if n >= len(self.uniforms.fields)), 0)
+        lines += [*self._uniform_block(words), *outputs, *inputs, *(_HELPERS[name] for name in sorted(self.helpers))]
         lines += [*self.routines.values(), ""]
         for line in self.lines:
             lines += [line, *self._prologue] if line == "void main() {" else [line]
-        source = "\n".join([*lines, ""])
+        source = "\n".join([*lines, "#endif\n" if words else ""])
         (width, height), kernel = self._viewport, self.kernel
         whole = Launch(kernel.ops, schedule, source, (0, 0, width, height), tuple(reads), tuple(writes))
-        whole = replace(whole, uniforms=tuple(self.uniforms.fields))
+        spare = (Field("spare", INT32),) * (words - len(self.uniforms.fields))
+        whole = replace(whole, uniforms=(*self.uniforms.fields, *spare))
         if is_light or self._points:
             return (replace(whole, points=self._points),)
         bands = pieces(kernel, height, LAUNCH_WORK)
         return tuple(replace(whole, grid=(0, first, width, end - first), share=share) for first, end, share in bands)
 
-    def _uniform_block(self) -> list[str]:
-        """llvmpipe loads a uniform again on every trip of a loop, so there a program with one copies the block."""
+    def _uniform_block(self, relayed: int) -> list[str]:
+        """llvmpipe loads a uniform again on every trip of a loop, so a block that is not `relayed` is copied first."""
         fields = "".join(f"  {_TYPES[f.dtype][0]} {f.name};\n" for f in self.uniforms.fields)
         block = f"layout(std140) uniform Uniforms {{\n{fields}}}"
+        copy = [f"struct Copy {{\n{fields}}};", "Copy u;"]
+        if relayed:
+            self._prologue += received(self.uniforms.fields, relayed)
+            return [*relay(relayed), *copy]
         if self._hardware or not any(line.lstrip().startswith("for (") for line in self.lines):
             return [f"{block} u;"]
         self._prologue.append(f"  u = Copy({', '.join(f'given.{f.name}' for f in self.uniforms.fields)});")
-        return [f"{block} given;", f"struct Copy {{\n{fields}}};", "Copy u;"]
+        return [f"{block} given;", *copy]
 
     def _input(self, unit: int, number: int) -> list[str]:
         dtype, storage = self.textures[number]

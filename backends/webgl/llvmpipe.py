@@ -12,7 +12,6 @@ from twinshade.shared.contract.plan import Launch, Plan
 
 from .context import create
 from .device import Loaded, Texture, WebGLDevice
-from .glsl import POINTS
 from .rehearsals import Rehearsals, Rehearse
 from .state import gl_function
 
@@ -53,7 +52,7 @@ class LlvmpipeDevice(WebGLDevice):
         """The machine code depends on the formats of the textures, so it takes a draw over stand-ins for them."""
         program = super()._compile(_HEADING.sub("", source, 1))  # Mesa's cache would tell headings apart
         textures = _TEXTURES.findall(source)
-        if textures and POINTS not in source:
+        if textures and "gl_PointSize" not in source:
             blocks = tuple(self._stand_in(dtype, bool(is_array)) for is_array, _, dtype in textures)
             reads, writes = (tuple(n for n, x in enumerate(textures) if x[1] == role) for role in ("input", "result"))
             first = self._bind(Launch((), "", source, (0, 0, 1, 1), reads, writes), blocks)

@@ -82,6 +82,18 @@ def test_every_listed_slide_with_lengths_known_at_run_time(rng):
     assert {Windows(8, 3), Products(8, Slide(3, 8))} <= set(offered)
 
 
+@pytest.mark.parametrize("count", [1, 27, 28, 29, 59, 60, 61])
+@pytest.mark.parametrize("dtype", ["float32", "int32", "uint32"])
+def test_scalars_keep_their_bits_in_blocks_of_any_size(dtype, count, rng):
+    """Around the sizes of llvmpipe's relays. As floats, these integers would be NaNs and subnormals."""
+    x = rng.integers(0, 99, 5).astype(dtype)
+    words = np.array([(0x7F800001 if n % 2 else 1) + n for n in range(count)], np.uint32)
+    scalars = rng.standard_normal(count, np.float32) if dtype == "float32" else words.view(dtype)
+
+    with ts.use_backend("webgl"):
+        np.testing.assert_array_equal(sum(scalars.tolist(), ts.asarray(x)), sum(scalars, x))
+
+
 def test_integers_are_never_exchanged(rng):
     args = [rng.integers(-(2**31), 2**31, shape, np.int32) for shape in ((9, 16), (16, 8))]
     assert not any(x.pairs for x in check_all(ts.matmul, np.matmul, args, False))
