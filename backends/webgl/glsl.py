@@ -13,7 +13,7 @@ from twinshade.shared.contract.uniforms import Field
 from twinshade.shared.dtypes import BOOL, FLOAT32, INT32, UINT32, DType
 from twinshade.shared.expressions import indices, rewrite
 from twinshade.shared.expressions.expr import Expr, Index, counter, fresh, variable
-from twinshade.shared.shapes import ceil_div
+from twinshade.shared.shapes import ceil_div, round_up
 
 from .capabilities import Capabilities
 from .series import Member, find_series
@@ -38,6 +38,13 @@ _HELPERS = {
   float flip = side == 0 ? -1.0 : 1.0;
   vec4 lefts = dFdx(left * flip), rights = dFdx(right * flip);
   return side == 0 ? lefts : rights;
+}""",
+    "block_number": """int block_number(ivec2 place, int width) {
+  return (place.y & -2) * width + (place.x & -4) * 2 + (place.y & 1) * 4 + (place.x & 3);
+}""",
+    "block_place": """int block_place(int number, int width) {
+  int rest = number & (2 * width - 1);
+  return number - rest + ((number & 4) == 0 ? 0 : width) + (rest >> 3) * 4 + (number & 3);
 }""",
     "texel_step": "vec2 texel_step(ivec2 size) { return 1.0 / vec2(size.x, size.x * size.y); }",
     "small_quotient": "int small_quotient(int a, int b) { return int((float(a) + 0.5) / float(b)); }",
@@ -69,6 +76,7 @@ class GLSL(Writer):
         self._outputs: list[str] = []
         self._prologue: list[str] = []  # statements that go first in main, known only once the rest is written
         self._viewport = (1, 1)
+        self._band = 1  # a draw covers a multiple of so many rows
         self._points = 0
         self._series: dict[tuple[Expr, float, str], Member] = {}
         self._starts: dict[tuple[object, ...], tuple[str, str]] = {}  # each series' first number, and its pitch
@@ -102,11 +110,19 @@ class GLSL(Writer):
 
         Unless a program may discard, llvmpipe compiles a second version for blocks that are wholly covered. That
         saves 2 ns a fragment, and so is worth having only if the program `is_short`.
+
+        It shades blocks of 4×2 at once, so a last row by itself would cost double. Layers, which only a merging draw
+        reads, are therefore numbered block by block:   0 1 2 3  8 9 . .
+                                                        4 5 6 7  . . . .
         """
         self._viewport = (min(texels, target.width), ceil_div(texels, target.width))
         with self.block("void main()"):
             width = self.uniforms.add("width", INT32, target.width)
-            self.line(f"int texel = int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x);")
+            if target.layers > 1:
+                self._viewport, self._band = (target.width, round_up(self._viewport[1], 2)), 2
+                self.line(f"int texel = {self.call('block_number', ['ivec2(gl_FragCoord.xy)', width])};")
+            else:
+                self.line(f"int texel = int(gl_FragCoord.y) * {width} + int(gl_FragCoord.x);")
             if (
                 self._hardware or is_short
             ):  # the last row's spare fragments repeat the last texel, which keeps its range true
@@ -224,7 +240,8 @@ class GLSL(Writer):
         whole = replace(whole, uniforms=(*self.uniforms.fields, *spare))
         if is_light or self._points:
             return (replace(whole, points=self._points),)
-        bands = pieces(kernel, height, LAUNCH_WORK)
+        parts = pieces(kernel, height // self._band, LAUNCH_WORK)
+        bands = ((first * self._band, end * self._band, share) for first, end, share in parts)
         return tuple(replace(whole, grid=(0, first, width, end - first), share=share) for first, end, share in bands)
 
     def _uniform_block(self, relayed: int) -> list[str]:

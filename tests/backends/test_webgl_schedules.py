@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from webgl_schedules import check_all
 
 import twinshade as ts
+from twinshade.backends.webgl import glsl, target
 from twinshade.backends.webgl.schedules.kinds import Products, Slide, Windows
 from twinshade.runtime.choice import current_choice
 
@@ -59,6 +60,19 @@ def test_every_listed_schedule(name, is_hardware, rng):
     fn, reference, shapes, listed = CASES[name]
     args = [rng.standard_normal(shape, np.float32) for shape in shapes]
     assert listed in check_all(fn, reference, args, is_hardware)
+
+
+@pytest.mark.parametrize("strips", [1, 3, 5, 63, 65, 129, 193])
+@pytest.mark.parametrize("launch_work", [2**33, 2**13])
+def test_strips_that_end_anywhere_in_a_pair_of_rows(strips, launch_work, rng, monkeypatch):
+    """Textures are 8 or 128 wide here, and little work for each launch cuts them into bands."""
+    monkeypatch.setattr(glsl, "LAUNCH_WORK", launch_work)
+    a, b = (rng.standard_normal(shape, np.float32) for shape in ((strips * 8 - 1, 16), (16, 8)))
+    target._generate.cache_clear()
+    try:
+        assert Products(8) in check_all(ts.matmul, np.matmul, [a, b], False)
+    finally:
+        target._generate.cache_clear()
 
 
 def test_every_listed_product_with_lengths_known_at_run_time(rng):

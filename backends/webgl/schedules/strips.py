@@ -23,7 +23,7 @@ from twinshade.shared.contract.plan import Launch, Storage
 from twinshade.shared.dtypes import DType
 from twinshade.shared.expressions import indices, rewrite
 from twinshade.shared.expressions.expr import Expr, Index, const, limit_of
-from twinshade.shared.shapes import ceil_div
+from twinshade.shared.shapes import ceil_div, round_up
 
 from .kinds import Slide
 
@@ -62,7 +62,10 @@ class Cut(NamedTuple):
     def scratch(self, kernel: Kernel, capabilities: Capabilities) -> tuple[Storage, ...]:
         """llvmpipe runs every side of a branch, so there the targets are the layers of one texture."""
         target = capabilities.storage(kernel.folds[0].totals[0].dtype, prod(self.grid))
-        return (target,) * self.rows if capabilities.hardware else (target._replace(layers=self.rows),)
+        if capabilities.hardware:
+            return (target,) * self.rows
+        in_blocks = round_up(prod(self.grid), 2 * target.width)
+        return (capabilities.storage(target.dtype, in_blocks)._replace(layers=self.rows),)
 
 
 def scratch_numbers(kernel: Kernel, scratch: Sequence[Storage]) -> range:
@@ -125,4 +128,5 @@ def _from_layers(program: GLSL, cut: Cut, row: Expr, quad: Expr, dtype: DType) -
     program.line(f"uint padded = uint({program.value(row)} + ({line}) * {spare});")
     program.line(f"int at = int(padded / {cut.rows}u) * {program.size(cut.quads)} + ({program.value(quad)});")
     program.fetched.add(number := len(program.kernel.inputs) + 1)
+    program.line(f"at = {program.call('block_place', ['at', program.size(program.textures[number][1].width)])};")
     program.line(f"{program.type_name(dtype, 4)} totals = fetch{number}(at, int(padded % {cut.rows}u));")
