@@ -17,7 +17,7 @@ from twinshade.shared.shapes import ceil_div, round_up
 
 from .capabilities import Capabilities
 from .series import Member, find_series
-from .vertices import POINTS, VERSION, received, relay
+from .vertices import OWN_VERTICES, VERSION, received, relay
 
 LAUNCH_WORK = 2**33  # as in a product of 2048³
 
@@ -138,7 +138,7 @@ class GLSL(Writer):
         width, height = (
             self.uniforms.add(role, INT32, n) for role, n in zip(("width", "height"), self._viewport, strict=True)
         )
-        self.lines += [POINTS, "flat out int point;"]
+        self.lines += [OWN_VERTICES, "flat out int point;"]
         with self.block("void main()"):
             self.line("point = gl_VertexID;")
             self.line(f"int texel = {self.value(place(self.bind(counter('point', count), 'gl_VertexID')))};")

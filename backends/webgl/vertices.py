@@ -11,9 +11,9 @@ from twinshade.shared.dtypes import FLOAT32, INT32, UINT32
 
 VERSION = "#version 300 es"
 INNER_TRIANGLE = 4
-POINTS = "#ifdef VERTEX"  # in a program that has a vertex shader of its own, for points or a relay
+OWN_VERTICES = "#ifdef VERTEX"  # in a program that has a vertex shader of its own, for points or a relay
 
-_RELAY = f"{POINTS}\nlayout(std140) uniform Uniforms {{ ivec4 given["
+_RELAY = f"{OWN_VERTICES}\nlayout(std140) uniform Uniforms {{ ivec4 given["
 _TRIANGLE = """void main() {  // vertices 0 to 2 cover the viewport, and 4 to 6 its lower left half
   vec2 corner = vec2(gl_VertexID & 1, (gl_VertexID >> 1) & 1);
   gl_Position = vec4(corner * (gl_VertexID < 4 ? 4.0 : 2.0) - 1.0, 0.0, 1.0);"""
@@ -23,8 +23,8 @@ _FROM_WORD = {FLOAT32: "intBitsToFloat({})", INT32: "{}", UINT32: "uint({})"}
 def vertex_shader(source: str) -> str:
     """Mesa shares the machine code of equal texts only, so a relay is cut out of its program."""
     if _RELAY in source:
-        return f"{VERSION}\n{source.partition(POINTS)[2].partition('#else')[0]}"
-    if POINTS in source:
+        return f"{VERSION}\n{source.partition(OWN_VERTICES)[2].partition('#else')[0]}"
+    if OWN_VERTICES in source:
         return source.replace(VERSION, f"{VERSION}\n#define VERTEX", 1)
     return f"{VERSION}\n{_TRIANGLE}\n}}\n"
 

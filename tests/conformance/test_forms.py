@@ -7,7 +7,7 @@ import pytest
 from support import pretending, sample
 
 import twinshade as ts
-from twinshade.backends.webgl.glsl import POINTS, VERSION
+from twinshade.backends.webgl.glsl import OWN_VERTICES, VERSION
 from twinshade.testing.forms import form_cases, under_each_schedule
 
 each_form = pytest.mark.parametrize("case", sample(form_cases()), ids=lambda case: case.name)
@@ -40,7 +40,7 @@ def test_glslang_takes_both_headers(case, tmp_path):
     files = []
     for number, source in enumerate({launch.source for launch in profile.launches}):
         for header in (VERSION, "#version 330 core"):
-            for stage, mark in {"frag": "", **({"vert": "\n#define VERTEX"} if POINTS in source else {})}.items():
+            for stage, mark in {"frag": "", **({"vert": "\n#define VERTEX"} if OWN_VERTICES in source else {})}.items():
                 files.append(tmp_path / f"{number}-{header.split()[1]}.{stage}")
                 files[-1].write_text(source.replace(VERSION, header + mark, 1), encoding="utf-8")
     done = subprocess.run(["glslangValidator", *files], capture_output=True, text=True, check=False)
