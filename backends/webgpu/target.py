@@ -52,7 +52,7 @@ _WRITERS: dict[type, Callable[[WGSL, Any], Generated]] = {
 class WebGPUTarget(Target):
     capabilities: Capabilities = Capabilities()  # noqa: RUF009  (it is frozen)
     backend = "webgpu"
-    fuses_rows = True
+    fuses_rows = has_plain_scratch = True
 
     @property
     def tiles_wide(self) -> bool:

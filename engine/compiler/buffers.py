@@ -32,11 +32,13 @@ def assemble(
     named: list[list[Hashable]] = []  # each stage's buffers
     temporaries: dict[Hashable, Storage] = {}
     exact: set[Hashable] = set()  # those that a taller one cannot stand for: targets of one draw, and what loops swap
-    for stage, storages in zip(stages, _level([x.generated.scratch if x.kernel else () for x in stages]), strict=True):
-        scratch = {(stage, number): x for number, x in enumerate(storages if stage.kernel else stage.generated.scratch)}
+    drawn = _level([x.generated.scratch if x.kernel and not target.has_plain_scratch else () for x in stages])
+    for stage, storages in zip(stages, drawn, strict=True):
+        scratch = {(stage, number): x for number, x in enumerate(storages or stage.generated.scratch)}
         written = [homes[value] for value in stage.outputs]
         temporaries |= scratch | {value: _storage(value, target) for value in written if value not in numbers}
-        exact.update(scratch, written if len(written) > 1 or not stage.kernel else ())
+        exact.update(scratch if storages or not stage.kernel else ())
+        exact.update(written if len(written) > 1 or not stage.kernel else ())
         named.append([*(homes.get(value, value) for value in stage.inputs), *written, *scratch])
     _share(temporaries, _lives(stages, named), exact, numbers, buffers)
 

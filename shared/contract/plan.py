@@ -163,6 +163,7 @@ class Target(ABC):
 
     backend: str
     fuses_rows = False  # whether it has the row form
+    has_plain_scratch = False  # whether any larger buffer can stand for a scratch one, as it cannot for a draw
     most_outputs = 4  # of one launch
     capabilities: Any = None
 

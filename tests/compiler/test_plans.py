@@ -171,3 +171,10 @@ def test_arrays_of_several_windows_fuse_only_as_far_as_the_bindings_go():
 def test_a_negated_comparison_keeps_its_test_for_nan_when_fused(backend):
     for fn in (lambda x: ~(x < 1), lambda x: ~((x < 1) & (x > 0))):
         assert "0x7f800000u" in sources(fn, ones(4), backend=backend)[0]
+
+
+def test_the_parts_of_a_product_go_where_a_larger_value_was():
+    arrays = (np.zeros(shape, np.float32) for shape in ((8192, 64), (64, 1024), (1024, 32), (4096, 1024)))
+    plan = ts.explain(lambda x, a, b, c: ts.tanh(ts.tanh(x @ a) @ b).reshape(64, -1) @ c, *arrays, backend="webgpu")
+    assert plan.launches[-1].schedule == "merge of parts"
+    assert plan.launches[-1].reads == plan.launches[0].writes
