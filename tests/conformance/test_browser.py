@@ -62,7 +62,7 @@ def test_the_schedules_of_composite_forms(page, folder, rng):
     powers = np.exp(q @ k.T / 8**0.5) * ((behind >= 0) & (behind < 700))
     mixed = powers / powers.sum(1, keepdims=True) @ k
     schedules = " ".join(launch.schedule for launch in ts.explain(fn, x, places, q, k, backend="webgpu").launches)
-    assert all(name in schedules for name in ("radix", "bitonic", "scan", "atomic", "streamed 32", "streamed rows"))
+    assert all(name in schedules for name in ("radix", "bitonic", "scan", "atomic", "streamed 64", "streamed rows"))
     ts.export(fn, [x, places, q, k], folder)
     sorts = np.argsort(x, stable=True), np.argsort(x.reshape(-1, 100), stable=True)
     assert_exported(page, folder, [*sorts, places.cumsum(), np.bincount(places), mixed, mixed[:1]])
