@@ -42,7 +42,7 @@ def _require(holds: object) -> None:
 
 def find_streams(values: list[Value], outputs: Collection[Value], target: Target) -> list[Value]:
     """The values in order, less those that a streamed product replaces. Small ones stay apart unless offered."""
-    if not any(x.definition and x.definition.fold and _is_maximum(x.definition.fold) for x in values):
+    if not _has_maximum(values):
         return values
     readers: dict[Value, set[Value]] = defaultdict(set)
     for value in values:
@@ -75,6 +75,10 @@ def _is_product(value: Value) -> bool:
     return bool(definition and definition.factors and not definition.trips and definition.value.dtype is FLOAT32)
 
 
+def _has_maximum(values: Collection[Value]) -> bool:
+    return any(x.definition and x.definition.fold and _is_maximum(x.definition.fold) for x in values)
+
+
 @lru_cache(maxsize=256)
 def _is_maximum(fold: Fold) -> bool:
     if len(fold.terms) > 1 or fold.terms[0].dtype is not FLOAT32:
@@ -89,7 +93,7 @@ def _candidates(last: Value) -> Iterator[list[Value]]:
     assert last.definition is not None
     for weights in dict.fromkeys(last.inputs):
         behind, passed = _behind(weights, last.definition.extent)
-        if not any(x.definition and x.definition.fold and _is_maximum(x.definition.fold) for x in passed):
+        if not _has_maximum(passed):
             continue
         for first in (x for x in behind if x.size == weights.size and _is_product(x)):
             between = [first]

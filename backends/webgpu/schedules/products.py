@@ -37,7 +37,7 @@ def contractions(matrices: Matrices, device: Capabilities) -> Iterator[Schedule]
     if is_staged:
         yield from _staged(matrices, device)
     yield from _direct(matrices)
-    if min(m, n) >= 32:
+    if not is_staged and min(m, n) >= 32:
         yield from _staged(matrices, device)
 
 
@@ -67,7 +67,7 @@ def _staged(matrices: Matrices, device: Capabilities, half: bool = False) -> Ite
 
 
 def _microseconds(matrices: Matrices, tiling: Staged) -> float:
-    """Of the busiest core, and of the merge. What it ranks first was within 2% of the best, over 42 shapes."""
+    """Of the busiest core, and of the merge. Over 42 shapes its pick was 2% off the best on average, 12% at worst."""
     (rows, columns), parts = tiling.block, tiling.parts
     blocks = ceil_div(matrices.batch * ceil_div(matrices.m, rows) * ceil_div(matrices.n, columns) * parts, CORES)
     is_left_alone = tiling.tile == (8, 8) and blocks > 3 and blocks % 3 == 1  # registers hold three such workgroups

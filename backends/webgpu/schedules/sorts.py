@@ -153,9 +153,9 @@ class _Pass:
 
     def _define_rank(self) -> tuple[str, str]:
         """`rank(item, counts, thread)` is how many of the turn's earlier items have its digit. Gives its two arrays."""
-        program, words = self.program, _DIGITS // 32
+        program = self.program
         tally = program.shared("tally", INT32, _DIGITS)
-        marks = program.shared("marks", UINT32, (words, _DIGITS), atomic=True)  # a bit for each thread and digit
+        marks = program.shared("marks", UINT32, (_HELD, _DIGITS), atomic=True)  # a bit for each thread and digit
         with program.block("fn rank(item: vec2<u32>, counts: bool, thread: i32) -> i32"):
             program.line("let digit = digit_of(item);")
             program.line("let word = thread >> 5u;")
@@ -164,7 +164,7 @@ class _Pass:
             program.barrier()
             program.line("var before = 0u;")
             program.line("var alike = 0u;")
-            with program.block(f"for (var other = 0; other < {words}; other++)"):
+            with program.block(f"for (var other = 0; other < {_HELD}; other++)"):
                 program.line(f"let bits = atomicLoad(&{marks}[other][digit]);")
                 program.line("before = select(before, alike + countOneBits(bits & (bit - 1u)), other == word);")
                 program.line("alike += countOneBits(bits);")
