@@ -29,9 +29,13 @@ def _scalar_data(value: Any, dtype: DType | None, op: str, _sign: bool) -> Node:
     return data_node(np.array(value, dtype) if is_plain and abs(value) < 2**31 else to_host(value, dtype, op))
 
 
+def scalar_node(value: bool | int | float, dtype: DType | None, op: str) -> Node:
+    """A Python number in a real dtype. It will reach kernels as a uniform."""
+    return twin(_scalar_data(value, dtype, op, value == 0 and str(value)[0] == "-"))
+
+
 def scalar(value: bool | int | float, dtype: DType | None, op: str) -> Array:
-    """A Python number as an array of a real dtype. It will reach kernels as a uniform."""
-    return Array(twin(_scalar_data(value, dtype, op, value == 0 and str(value)[0] == "-")))
+    return Array(scalar_node(value, dtype, op))
 
 
 def _holds_arrays(data: Any) -> bool:

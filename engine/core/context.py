@@ -38,5 +38,9 @@ _current = ContextVar("twinshade", default=PLAIN)
 current = _current.get
 
 
+def plain() -> AbstractContextManager[None]:
+    return scoped(_current, PLAIN)
+
+
 def changed(**fields: Any) -> AbstractContextManager[None]:
     return scoped(_current, current()._replace(**fields))

@@ -121,8 +121,11 @@ class Array:
                 "The function is traced once, however often it runs, so pass the array in and return the new value"
             )
         other._read()
-        self._rebind(other._node, other._imag)
-        if self._node.depth > _MAX_ASSIGNED_DEPTH:
+        self._become(other._node, other._imag)
+
+    def _become(self, node: Node, imag: Node | None) -> None:
+        self._rebind(node, imag)
+        if node.depth > _MAX_ASSIGNED_DEPTH:
             compute_early(self)
         if self._notes is not None:
             self._notes.assigned(self._node)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from twinshade.core import context
-from twinshade.core.arrays import Array, as_array
+from twinshade.core.arrays import Array, scalar
 from twinshade.core.gradients import gradient, no_gradient
 from twinshade.core.handles import as_view
 from twinshade.core.ops import apply
@@ -48,7 +48,7 @@ def span_of(n: int, part: slice = slice(None)) -> Span:
     return Span(start, step, ceil_div(distance, abs(step)) if distance > 0 else 0)
 
 
-def _locate(spans: Sequence[Span]) -> tuple[Region, list[Array]]:
+def locate(spans: Sequence[Span]) -> tuple[Region, list[int]]:
     """The region that has a span of each axis, and its shifts.
 
     Outside `jit`, far starts are uniforms, so that a loop over rows or batches compiles once.
@@ -62,30 +62,40 @@ def _locate(spans: Sequence[Span]) -> tuple[Region, list[Array]]:
         if span.length and span.step > 0 and span.start > 1 and count and len(moves) < _MAX_MOVES:
             starts[axis] -= count * distance
             moves.append((axis, distance))
-            shifts.append(as_array(count, "slice", INT32))
-    steps = tuple(span.step if capacity(span.length) > 1 else 1 for span in spans)
-    return Region(tuple(starts), steps, tuple(span.length for span in spans), tuple(moves)), shifts
+            shifts.append(count)
+    steps = tuple([span.step if capacity(span.length) > 1 else 1 for span in spans])
+    return Region(tuple(starts), steps, tuple([span.length for span in spans]), tuple(moves)), shifts
 
 
-def _is_whole(x: Array, spans: Sequence[Span]) -> bool:
-    pairs = zip(spans, x.shape, strict=True)
-    return all((span.step == 1 or n == 1) and is_same(span.length, n) for span, n in pairs)
+def as_shifts(counts: Sequence[int]) -> list[Array]:
+    return [scalar(count, INT32, "slice") for count in counts]
+
+
+def _is_whole(x: Array, region: Region) -> bool:
+    sides = zip(region.steps, region.shape, x.shape, strict=True)
+    return not region.dropped and all((step == 1 or n == 1) and is_same(length, n) for step, length, n in sides)
+
+
+def read_region(x: Array, region: Region, *shifts: Array) -> Array:
+    return x.copy() if _is_whole(x, region) else apply(ops.strided_slice, x, region, *shifts)
+
+
+def write_region(x: Array, values: Array, region: Region, *shifts: Array) -> Array:
+    if _is_whole(x, region) or not values.size:
+        return (values if values.size else x).copy()
+    return apply(ops.update_slice, x, values, region, *shifts)
 
 
 def read_box(x: Array, spans: Sequence[Span]) -> Array:
     """The elements in a span of each axis."""
-    if _is_whole(x, spans):
-        return as_view(x, x.copy())
-    region, shifts = _locate(spans)
-    return as_view(x, apply(ops.strided_slice, x, region, *shifts))
+    region, counts = locate(spans)
+    return as_view(x, read_region(x, region, *as_shifts(counts)))
 
 
 def write_box(x: Array, spans: Sequence[Span], values: Array) -> Array:
     """`x` with `values`, of the box's shape and of its own dtype, in a span of each axis."""
-    if _is_whole(x, spans) or not values.size:
-        return (values if values.size else x).copy()
-    region, shifts = _locate(spans)
-    return apply(ops.update_slice, x, values, region, *shifts)
+    region, counts = locate(spans)
+    return write_region(x, values, region, *as_shifts(counts))
 
 
 def slice_axis(x: Array, axis: int, start: int | None = None, stop: int | None = None, step: int = 1) -> Array:

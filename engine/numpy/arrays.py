@@ -14,7 +14,9 @@ import numpy as np
 from twinshade.core.arrays import Array
 from twinshade.core.handles import API_VERSIONS
 from twinshade.core.trees import Holder
-from twinshade.numpy.memory import Memory, address
+from twinshade.functions.shaping import stretch
+from twinshade.numpy.chosen import Chosen
+from twinshade.numpy.memory import Memory, Place
 from twinshade.runtime.choice import Choice
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
@@ -42,16 +44,17 @@ def _defers_to(other: Any) -> bool:
 
 def _operator(name: str, reflected: bool = False) -> Callable[[ndarray, Any], Any]:
     def method(self: ndarray, other: Any) -> Any:
-        if type(other) is not ndarray and _defers_to(other):
-            return NotImplemented
-        return getattr(xp, name)(other, self) if reflected else getattr(xp, name)(self, other)
+        function, args = getattr(xp, name), (other, self) if reflected else (self, other)
+        if (found := function._quickly(args)) is not None:
+            return found
+        return NotImplemented if _defers_to(other) else function._generally(*args)
 
     return method
 
 
 def _operators(name: str) -> tuple[Callable[[ndarray, Any], Any], ...]:
     def in_place(self: ndarray, other: Any) -> Any:
-        return NotImplemented if type(self) is Scalar else getattr(xp, name)._into(self, self, other)
+        return NotImplemented if type(self) is Scalar else getattr(xp, name)._into(self, (self, other))
 
     return _operator(name), _operator(name, reflected=True), in_place
 
@@ -68,7 +71,7 @@ def _equality(name: str, unlike: bool) -> Callable[[ndarray, Any], Any]:
 class ndarray(Holder):
     """An array on the device that behaves as NumPy's does."""
 
-    __slots__ = ("__weakref__", "_base", "_drawn", "_is_frozen", "_is_whole", "_memory")
+    __slots__ = ("__weakref__", "_base", "_drawn", "_is_frozen", "_is_whole", "_memory", "_place")
     __array_priority__ = 200
     __module__ = "twinshade.numpy"
     _base: ndarray | None
@@ -76,6 +79,7 @@ class ndarray(Holder):
     _is_frozen: bool
     _is_whole: bool  # whether it is all of its memory's value, in that shape and dtype
     _memory: Memory
+    _place: Place | None  # that of its outline, once it is needed
 
     def __new__(
         cls, shape: Any, dtype: Any = float, buffer: Any = None, offset: int = 0, strides: Any = None, order: Any = None
@@ -92,8 +96,15 @@ class ndarray(Holder):
     def _of(cls, value: Array) -> Self:
         """Around a handle that nothing else holds."""
         self = object.__new__(cls)
-        self._memory, self._drawn, self._base = Memory(value), None, None
+        self._memory = Memory(value)
+        self._drawn = self._base = self._place = None
         self._is_whole, self._is_frozen = True, False
+        return self
+
+    @classmethod
+    def _chosen(cls, whole: Array, mask: Array) -> Self:
+        self = cls._of(whole)
+        self._memory = Chosen(whole, mask)
         return self
 
     @classmethod
@@ -123,24 +134,29 @@ class ndarray(Holder):
             return self
         view = object.__new__(ndarray)
         view._memory, view._drawn, view._base = self._memory, outline, self if self._base is None else self._base
-        view._is_whole, view._is_frozen = False, self._is_frozen
+        view._is_whole, view._is_frozen, view._place = False, self._is_frozen, None
         if type(self) is Scalar:
             return xp.array(view)
         return view
 
+    def _locate(self) -> Place:
+        self._place = self._memory.place_of(self._outline if self._drawn is None else self._drawn)
+        return self._place
+
     def _held(self) -> Array:
-        return self._memory.value if self._is_whole else self._memory.read(self._outline)
+        return self._memory.value if self._is_whole else (self._place or self._locate()).read(self._memory.value)
 
     def _watched(self) -> tuple[Array, Hashable]:
         if self._is_whole:
             return self._memory.value, None
-        return self._memory.value, (address(self._outline) - self._memory.start, self.shape, self.strides, self.dtype)
+        place = self._place or self._locate()
+        return self._memory.value, (place.offset, place.shape, place.strides, place.dtype)
 
     def _freeze(self) -> None:
         self._is_frozen = True
 
     def _write(self, value: Array) -> None:
-        """Replace every element, from an array of the same shape and dtype."""
+        """Replace every element, from an array of the same dtype that broadcasts to this shape."""
         if self._is_frozen:
             raise ArgumentError(
                 "assignment destination is read-only: jit, grad and vmap give a function copies of its arguments, so "
@@ -149,9 +165,10 @@ class ndarray(Holder):
         if self._drawn is not None and not self._drawn.flags.writeable:
             raise ArgumentError("assignment destination is read-only; write to a copy")
         if self._is_whole:
-            self._memory.assign(value)
+            shape = self._memory.value._node.spec.shape
+            self._memory.assign(value if value._node.spec.shape == shape else stretch("assignment", value, shape))
         else:
-            self._memory.write(self._outline, value)
+            self._memory.write(self._place or self._locate(), value)
 
     @property
     def shape(self) -> Shape:
@@ -160,7 +177,7 @@ class ndarray(Holder):
     @shape.setter
     def shape(self, shape: Any) -> None:
         self._outline.shape = operands.to_host(shape)
-        self._is_whole = False
+        self._is_whole, self._place = False, None
 
     @property
     def dtype(self) -> DType:
@@ -349,10 +366,10 @@ class ndarray(Holder):
         return bool(xp.any(self == item))
 
     def __getitem__(self, key: Any) -> Any:
-        return xp.indexing.getitem(self, key)
+        return indexing.getitem(self, key)
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        xp.indexing.setitem(self, key, values)
+        indexing.setitem(self, key, values)
 
     def copy(self, order: Any = "C") -> ndarray:
         return self._like_self(xp.array(self, order=order or "C"))
@@ -458,4 +475,4 @@ class Scalar(ndarray):
 Number.register(Scalar)
 _OPERANDS = (ndarray, float, int, complex, list, tuple, range)
 
-from twinshade.numpy import operands  # noqa: E402  (it builds on this module)
+from twinshade.numpy import indexing, operands  # noqa: E402  (they build on this module)

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
+import twinshade as ts
 from twinshade.core.arrays import Array
+from twinshade.core.context import PLAIN, current
+from twinshade.core.graph import data_node
+from twinshade.core.recipes import remembered
 from twinshade.functions import indexing
-from twinshade.functions.shaping import stretch
 from twinshade.numpy.arrays import Scalar, ndarray, xp
-from twinshade.numpy.operands import (
-    holds_arrays,
-    require,
-    result,
-    value,
-    wrap,
-)
-from twinshade.shared.dtypes import INT32
+from twinshade.numpy.chosen import Chosen
+from twinshade.numpy.operands import cast, holds_arrays, require, result, supported, value, wrap
+from twinshade.shared.dtypes import BOOL, INT32, DType
 from twinshade.shared.errors import DTypeError, IndexingError
 
 __all__ = ["flatiter"]
@@ -42,11 +40,14 @@ def _entry(item: Any) -> Any:
 
 def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
     """The parts of a key, and whether they make a view."""
+    if type(key) in _BASIC:
+        return (key,), True
     entries = key if isinstance(key, tuple) else (key,)
-    if _BASIC.issuperset(map(type, entries)):
-        return entries, True
-    entries = tuple(map(_entry, entries))
-    return entries, _BASIC.issuperset(map(type, entries))
+    for entry in entries:
+        if type(entry) not in _BASIC:
+            entries = tuple(map(_entry, entries))
+            return entries, _BASIC.issuperset(map(type, entries))
+    return entries, True
 
 
 def in_range(indices: Array, n: int) -> Array:
@@ -75,41 +76,60 @@ def _checked_key(x: ndarray, entries: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def _part(x: ndarray, entries: tuple[Any, ...]) -> ndarray:
-    """The view that a basic key makes. With an ellipsis, NumPy never reads an element."""
-    return x._view(x._outline[entries if ... in entries else (*entries, ...)])
+def _whole_mask(x: ndarray, entries: tuple[Any, ...]) -> Array | None:
+    """The key, if it is a mask on the device with a flag for each element, outside every transform."""
+    mask = entries[0]
+    is_mask = len(entries) == 1 and type(mask) is Array and mask.dtype is BOOL and current() is PLAIN
+    return mask if is_mask and mask.ndim and mask.shape == x.shape else None
+
+
+def _where(_: None, mask: Array, new: Array, old: Array) -> Array:
+    return ts.where(mask, new, old)
+
+
+def _under(mask: Array, values: Any, dtype: DType) -> Array | None:
+    """Values that need not be counted: one for all, or those that the same mask chose."""
+    if type(values) is ndarray and type(memory := values._memory) is Chosen and memory.is_under(mask):
+        return cast(memory.whole, supported(dtype))
+    return value(values, dtype) if type(values) in (Scalar, int, float) else None
 
 
 def getitem(x: ndarray, key: Any) -> Any:
     entries, is_basic = _entries(key)
     if not is_basic:
+        if (mask := _whole_mask(x, entries)) is not None:
+            return ndarray._chosen(x._held().copy(), mask.copy())
         return result(x._held()[_checked_key(x, entries)])
     if not entries and not x.ndim:
         return result(x)
-    part = _part(x, entries)
-    return part if part._outline.ndim or ... in entries else result(part)
-
-
-def _is_same_view(a: ndarray, b: Any) -> bool:
-    return type(b) is ndarray and a._memory is b._memory and a._watched()[1] == b._watched()[1]
+    if ... in entries:
+        return x._view(x._outline[entries])
+    outline = x._outline[(*entries, ...)]  # with an ellipsis, NumPy never reads an element
+    if outline.ndim:
+        return x._view(outline)
+    held = x._memory.value
+    if x._is_whole and held._node.host is not None and held._imag is None and current() is PLAIN:
+        return Scalar._of(Array(data_node(held._node.host[(*entries, ...)].copy())))
+    return Scalar._of(x._memory.place_of(outline).read(held))
 
 
 def setitem(x: ndarray, key: Any, values: Any) -> None:
     entries, is_basic = _entries(key)
     if not is_basic:
-        x._write(indexing.setitem(x._held(), _checked_key(x, entries), value(values, x.dtype)))
+        if (mask := _whole_mask(x, entries)) is not None and (new := _under(mask, values, x.dtype)) is not None:
+            x._write(remembered(_where, None, mask, new, x._held()))
+        else:
+            x._write(indexing.setitem(x._held(), _checked_key(x, entries), value(values, x.dtype)))
         return
     if type(x) is Scalar:  # it does take a mask, since clients of the Array API standard write so to a reduction
         raise DTypeError("a scalar cannot be written to; make it an array with asarray")
-    part = x if entries == (...,) else _part(x, entries)
-    if _is_same_view(part, values) and part.flags.writeable:  # as `x[a:b] += 1` ends
+    part = x if entries == (...,) else x._view(x._outline[entries if ... in entries else (*entries, ...)])
+    is_own = type(values) is ndarray and values._memory is x._memory
+    if is_own and values._place is part._locate() and part.flags.writeable:  # as `x[a:b] += 1` ends
         return
-    given = value(values, x.dtype)
-    if given.shape != part.shape:
-        extra = given.ndim - part.ndim
-        if extra > 0 and (part.ndim or ... in entries) and all(n == 1 for n in given.shape[:extra]):
-            given = given.reshape(given.shape[extra:])
-        given = stretch("assignment", given, part.shape)
+    given, rank = value(values, part.dtype), len(part.shape)
+    if (extra := given.ndim - rank) > 0 and (rank or ... in entries) and all(n == 1 for n in given.shape[:extra]):
+        given = given.reshape(given.shape[extra:])
     part._write(given)
 
 

@@ -28,7 +28,7 @@ _REFUSED = {"U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "
 
 def supported(dtype: Any) -> DType:
     """The engine's object for a dtype of NumPy's."""
-    return _supported(np.dtype(dtype))
+    return _supported(dtype if isinstance(dtype, np.dtype) else np.dtype(dtype))
 
 
 @cache

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import twinshade as ts
-from twinshade.core.arrays import Array
-from twinshade.core.recipes import remembered
+from twinshade.core.arrays import Array, scalar_node
+from twinshade.core.context import PLAIN, current
+from twinshade.core.recipes import Recipe, follow, traced
 from twinshade.functions.shaping import stretch
 from twinshade.numpy import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
+from twinshade.numpy.chosen import Chosen
 from twinshade.numpy.hosted import host_step
 from twinshade.numpy.operands import (
     NUMBERS,
@@ -23,7 +25,6 @@ from twinshade.numpy.operands import (
     axes_of,
     cast,
     has_own_rules,
-    number,
     refuse,
     result,
     supported,
@@ -33,9 +34,9 @@ from twinshade.numpy.operands import (
     wrap,
 )
 from twinshade.shared import dtypes
+from twinshade.shared.definitions.op import Spec
 from twinshade.shared.dtypes import BOOL, INT32, DType, HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, IndexingError, RangeError
-from twinshade.shared.shapes import Shape
 from twinshade.shared.sizes import Size
 
 __all__ = ["ufunc"]
@@ -59,20 +60,47 @@ def _loop(own: np.ufunc, *kinds: Any, signature: Any = None, casting: Any = "sam
     return tuple(map(supported, own.resolve_dtypes(kinds, **options)))
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _quick_loop(own: np.ufunc, *kinds: Any) -> tuple[DType, ...] | None:
-    """None for what needs more than a cast, such as comparing uint64 with a signed dtype."""
-    letters = {(kind.kind, kind.itemsize) for kind in kinds if isinstance(kind, np.dtype)}
+@lru_cache(maxsize=8192)
+def _recipe(function: "ufunc", *kinds: Any) -> tuple[Recipe, list[tuple[int, int, DType]]] | None:
+    """For operands that are each a spec, and None if it is complex; a number's type; or a type and an exponent.
+
+    The recipe takes the arrays and then the numbers, for which the list has their positions, parts and dtypes.
+    None for what needs more than a cast, such as comparing uint64 with a signed dtype.
+    """
+    own = function._own
+    operands: list[Any] = []
+    for kind in kinds:
+        if kind is None:
+            operands[-1] = dtypes.complex_of(operands[-1])
+        elif type(kind) is Spec or type(kind) is tuple:
+            operands.append(kind.dtype if type(kind) is Spec else kind[0])
+        elif kind in _WEAK or (issubclass(kind, np.number) and kind is not np.timedelta64):
+            operands.append(kind if kind in _WEAK else supported(kind))
+        else:
+            return None
+    letters = {(x.kind, x.itemsize) for x in operands if isinstance(x, np.dtype)}
     is_mixed = ("u", 8) in letters and any(letter == "i" for letter, _ in letters)
-    if len(kinds) != own.nin or own.nout > 1 or (own in _COMPARISONS and is_mixed):
+    specs = [kind for kind in kinds if kind is None or type(kind) is Spec]
+    if len(operands) != own.nin or own.nout > 1 or (own in _COMPARISONS and is_mixed) or not specs:
         return None
-    return _loop(own, *kinds, None)
+    loop, given = _loop(own, *operands, None), [kind for kind in kinds if kind is not None]
+    order = [n for n, kind in enumerate(given) if type(kind) is Spec]
+    numbers = []
+    for n in [n for n, kind in enumerate(given) if isinstance(kind, type)]:
+        parts = 1 + (loop[n].kind == "c")
+        dtype = dtypes.floating(loop[n]) if parts > 1 else loop[n]
+        order.append(n)
+        specs += [Spec((), dtype), None][:parts]
+        numbers += [(n, part, dtype) for part in range(parts)]
+    exponent = given[-1][1:] if type(given[-1]) is tuple else ()
+    recipe = traced(_computed, (function._function, loop, tuple(order), *exponent), specs)
+    return recipe and (recipe, numbers)
 
 
 def _computed(options: tuple[Any, ...], *arrays: Array) -> Array:
-    """The options are a function and its loop, and may end with an exponent that is a Python number."""
-    function, loop, *exponent = options
-    return cast(function(*map(cast, arrays, loop), *exponent), loop[-1])
+    """The options are a function, its loop and each array's position. They may end with an exponent."""
+    function, loop, order, *exponent = options
+    return cast(function(*(cast(arrays[order.index(n)], loop[n]) for n in sorted(order)), *exponent), loop[-1])
 
 
 def _kind(x: Any) -> Any:
@@ -87,13 +115,7 @@ def _only(out: Any) -> Any:
 
 def is_turned(x: Any) -> bool:
     """Whether its axes lie in memory in another order than their own."""
-    return type(x) is ndarray and x._drawn is not None and _are_turned(x._drawn.shape, x._drawn.strides)
-
-
-@lru_cache(maxsize=1024)
-def _are_turned(shape: Shape, given: Shape) -> bool:
-    strides = [abs(stride) for stride, n in zip(given, shape, strict=True) if n > 1 and stride]
-    return strides != sorted(strides, reverse=True)
+    return type(x) is ndarray and x._drawn is not None and (x._place or x._locate()).is_turned
 
 
 def _outline(inputs: Sequence[Any], x: Array, order: Any) -> HostArray | None:
@@ -115,6 +137,7 @@ class ufunc:
         self._own, self._function, self.__name__ = own, function, own.__name__
         self.nin, self.nout, self.nargs, self.identity = own.nin, own.nout, own.nargs, own.identity
         self.signature, self.types, self.resolve_dtypes = own.signature, own.types, own.resolve_dtypes
+        self._is_power = own in _POWERS
 
     def __repr__(self) -> str:
         return repr(self._own)
@@ -125,54 +148,81 @@ class ufunc:
     def __call__(self, *args: Any, **options: Any) -> Any:
         if not options:
             if len(args) == self.nargs and self.nout == 1 and type(args[-1]) is ndarray:
-                return self._into(args[-1], *args[:-1])
+                return self._into(args[-1], args[:-1])
             if (found := self._quickly(args)) is not None:
-                return (ndarray if found._node.spec.shape else Scalar)._of(found)
+                return found
         elif len(args) == self.nin and options.keys() == {"out"}:
-            return self._into(options["out"], *args)
+            return self._into(options["out"], args)
         return self._generally(*args, **options)
 
-    def _into(self, out: Any, *args: Any) -> Any:
+    def _into(self, out: Any, args: Sequence[Any]) -> Any:
         found = self._quickly(args) if type(out) is ndarray else None
-        if found is None or found.shape != out.shape or found.dtype != out.dtype:
+        if found is None:
             return self._generally(*args, out=out)
-        out._write(found)
+        if type(out._memory) is Chosen and out._memory.takes(found._memory):
+            return out
+        if found.shape != out.shape or found.dtype != out.dtype:
+            return self._generally(*args, out=out)
+        out._write(found._memory.value)
         return out
 
     def _generally(self, *args: Any, **options: Any) -> Any:
         return (host_step(self._own) if any(map(has_own_rules, args)) else self._call)(*args, **options)
 
-    def _quickly(self, args: Sequence[Any]) -> Array | None:
-        """The result for the usual operands, arrays in C order and numbers. None for any others."""
-        given: list[Any] = []
-        kinds: list[Any] = []
-        arrays = 0
+    def _quickly(self, args: Sequence[Any]) -> ndarray | None:
+        """The result by a recipe, for the usual operands: our arrays, and numbers. None for any others."""
+        if current() is not PLAIN:
+            return None
+        nodes, kinds, turned = [], [], False
         for x in args:
             kind: Any = type(x)
             if kind is ndarray or kind is Scalar:
-                if x._drawn is not None and x._drawn.ndim > 1 and not self.signature and is_turned(x):
-                    return None
-                x = x._held()
-                kind, arrays = x.dtype, arrays + 1
-            elif kind not in _WEAK:
-                if not isinstance(x, np.number) or x.dtype.kind == "m":
-                    return None
-                x = number(x.item(), kind := supported(x.dtype), self.__name__)
-            given.append(x)
+                memory = x._memory
+                if type(memory) is Chosen and (chosen := self._among_chosen(memory.mask, args)) is not None:
+                    return chosen
+                held = memory.value
+                if x._drawn is not None:
+                    place = x._place or x._locate()
+                    turned = turned or place.is_turned
+                node, imag = (held._node, held._imag) if x._is_whole else place.planes(held)
+                nodes.append(node)
+                kind = node.spec
+                if imag is not None:
+                    nodes.append(imag)
+                    kinds.append(kind)
+                    kind = None
+            elif self._is_power and kinds and (kind is int or kind is float):
+                kind = kind, x
             kinds.append(kind)
-        if not arrays or (loop := _quick_loop(self._own, *kinds)) is None:
+        if (found := _recipe(self, *kinds)) is None:
             return None
-        options: tuple[Any, ...] = self._function, loop
-        if arrays < len(given):
-            if self._own in _POWERS and type(given[1]) in (int, float):
-                options += (given.pop(),)
+        for n, part, dtype in found[1]:
+            x = args[n]
+            if type(x) is not float or part or dtype is BOOL:
+                x = x if type(x) in _WEAK else x.item()
+                x = bool(x) if dtype is BOOL else x.imag if part else x.real
             try:
-                for n, x in enumerate(given):
-                    if type(x) is not Array:
-                        given[n] = number(x, loop[n], self.__name__)
+                nodes.append(scalar_node(x, dtype, self.__name__))
             except RangeError:  # which a comparison allows
                 return None
-        return remembered(_computed, options, *given)
+        node, imag = follow(found[0], nodes)
+        if turned and not self.signature:
+            return wrap(x := Array(node, imag), _outline(args, x, "K"))
+        return (ndarray if node.spec.shape else Scalar)._of(Array(node, imag))
+
+    def _among_chosen(self, mask: Array | None, args: Sequence[Any]) -> ndarray | None:
+        """The result with no count of the mask, if each operand is one number or was chosen by that mask."""
+        if mask is None or self.signature:
+            return None
+        wholes = []
+        for x in args:
+            if type(x) is ndarray:
+                if type(x._memory) is not Chosen or not x._memory.is_under(mask):
+                    return None
+                x = wrap(x._memory.whole)
+            wholes.append(x)
+        found = self._quickly(wholes)
+        return None if found is None else ndarray._chosen(found._memory.value, mask)
 
     def _call(
         self,

@@ -46,12 +46,20 @@ def broadcast_to(x: Input, shape: Shape) -> Map:
 
 
 class Region(NamedTuple):
-    """A strided box in an array. Each of `moves` is an axis and a distance, by multiples of which it can shift."""
+    """A strided box in an array. Each of `moves` is an axis and a distance, by multiples of which it can shift.
+
+    The array of its elements lacks the axes in `dropped`, which have one place each.
+    """
 
     starts: Shape
     steps: Shape
     shape: Shape
     moves: tuple[tuple[int, int], ...] = ()
+    dropped: Shape = ()
+
+    def kept(self, items: Sequence[Any]) -> tuple[Any, ...]:
+        """A shape or an index of the box, as one of the array of its elements."""
+        return tuple([item for axis, item in enumerate(items) if axis not in self.dropped])
 
     def origin(self, within: Shape, shifts: Sequence[Input]) -> list[Value]:
         """Its first index, once shifted by a scalar for each move."""
@@ -65,10 +73,12 @@ class Region(NamedTuple):
 @planewise_op
 def strided_slice(x: Input, region: Region, *shifts: Input) -> Map:
     def element(*index: Expr) -> Expr:
-        origin = region.origin(x.shape, shifts)
-        return x[[start + step * i for start, step, i in zip(origin, region.steps, index, strict=True)]]
+        at = region.origin(x.shape, shifts)
+        for axis, i in zip(region.kept(range(x.ndim)), index, strict=True):
+            at[axis] += region.steps[axis] * i
+        return x[at]
 
-    return Map(region.shape, x.dtype, element)
+    return Map(region.kept(region.shape), x.dtype, element)
 
 
 @planewise_op
@@ -85,9 +95,11 @@ def update_slice(x: Input, values: Input, region: Region, *shifts: Input) -> Upd
             distance = i - start if step > 0 else start - i
             source.append(distance // abs(step))
             on_grid = (distance % abs(step) == 0) & on_grid
-        return select(on_grid, values.get(source, kept), kept)
+        for axis in region.dropped:
+            on_grid = (source[axis] == 0) & on_grid
+        return select(on_grid, values.get(region.kept(source), kept), kept)
 
-    return Update(x, element, region.shape, place, lambda *index: values[index])
+    return Update(x, element, region.shape, place, lambda *index: values[region.kept(index)])
 
 
 @planewise_op

@@ -1,4 +1,4 @@
-"""A call or a run that is remembered does what the first one did. A recipe is traced at the second call."""
+"""A call or a run that is remembered does what the first one did."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from support import assert_close
 import twinshade as ts
 import twinshade.numpy as tn
 from twinshade.compiler.patches import LARGE
+from twinshade.shared.definitions.op import define
 
 ROUNDS = range(4)
 
@@ -122,3 +123,61 @@ def test_scatters_into_a_long_array_share_plans(backend):
             ours[ts.asarray(places)] = theirs[places] = 1
             assert_close(ours, theirs)
     assert seen.plans <= 5
+
+
+def test_a_function_of_what_a_mask_chooses_is_assigned_with_no_count(backend):
+    def steps(xp):
+        x, z = xp.arange(-6.0, 6).reshape(3, 4), xp.arange(12).reshape(4, 3).T * (1 + 2j)
+        for n in ROUNDS:
+            x[x > n] = x[x > n] ** -1.5 * x[0, 0]
+            mask = abs(z) < 9
+            z[mask] = z[mask] ** 2 + x[mask]
+            x[mask] += n
+        return x, z
+
+    with ts.profile() as profile:
+        found = steps(tn)
+    assert downloads(profile) == 0
+    for ours, theirs in zip(found, steps(np), strict=True):
+        np.testing.assert_allclose(np.asarray(ours), theirs, 1e-12)
+
+
+def test_what_a_mask_chose_is_a_copy_with_its_own_length(backend):
+    def results(xp):
+        x = xp.arange(-3, 3) * 1
+        mask, y = x >= 0, x.copy()
+        early, written, halved = x[mask], x[mask], x[mask]
+        x[:] = 2 * x
+        mask[0] = True
+        view = written[1:]
+        written += 5
+        y[y < 0] = y[y >= 0]
+        y[y > 1] = y[y > 1] / 4
+        with pytest.raises(ValueError, match="assignment"):
+            x[x > 0] = x[x > -1]
+        with pytest.raises(TypeError):
+            halved /= 2
+        return early, view, y, x[x > 0] + x[x < -2], 2 ** x[x > 0], x[x > 0] @ x[x > 0], early[early > 0] * [3, 4]
+
+    for ours, theirs in zip(results(tn), results(np), strict=True):
+        assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+def test_what_a_mask_chose_is_a_constant_of_a_later_trace():
+    x = tn.arange(4.0)
+    chosen = x[x > 1]
+    assert ts.grad(lambda y: tn.sum(y * chosen))(tn.ones(2)).tolist() == [2, 3]
+
+
+def test_views_at_new_places_trace_no_op():
+    def sweep(x, rows):
+        for i in rows:
+            x[i, 1:-1] += x[i - 1, 2:] * x[i, i]
+
+    ours, theirs = tn.ones((20, 20)), np.ones((20, 20))
+    sweep(ours, range(4, 8))
+    before = define.cache_info().misses
+    sweep(ours, range(8, 12))
+    assert define.cache_info().misses == before
+    sweep(theirs, range(4, 12))
+    assert ours.tolist() == theirs.tolist()
