@@ -30,6 +30,7 @@ from .split import written_out
 from .values import Value
 
 MAX_COST = 320  # operations in one element's expression
+NATIVE_COST = 4  # times as many where float64 is native, since its weights are those of pairs
 MAX_INDEX = 100  # operations in the index of one read
 MAX_FOLDS = 4
 
@@ -87,6 +88,11 @@ def _use(group: Group, read: Expr, count: int) -> costs.Use:
     return costs.Use(places, max(count, places))
 
 
+def _is_of_scalars(value: Value) -> bool:
+    """Whether it is one number made from uniforms, as a wide scalar is from its words."""
+    return value.definition is not None and not value.shape and all(x.scalar is not None for x in value.inputs)
+
+
 def _per_term(definition: Definition) -> int:
     """What it adds to a prologue for each element of the vector."""
     return definition.cost + 1 if definition.fold else definition.cost * (definition.size > 1)
@@ -142,6 +148,8 @@ class Fuser:
         self.estimates[value] = estimate
         if estimate.is_packed or (estimate.is_compact and estimate.nbytes > costs.HUGE):
             self.parts[value] = estimate.arrays
+        elif value not in self.outputs and _is_of_scalars(value) and estimate.is_free:
+            self.parts[value] = frozenset()
         if definition is None or (definition.composite and not definition.factors):
             return
         if definition.fold is not None:
@@ -206,7 +214,7 @@ class Fuser:
                     self._join_fold(group, value, definition, next(iter(reads)), None)
             return True
         is_quicker = costs.is_recomputed(estimate, uses) and all(
-            group.cost + estimate.operations * len(reads) <= MAX_COST for group, reads in readers.items()
+            self._fits(group, definition, estimate.operations * len(reads)) for group, reads in readers.items()
         )
         # A reduction that can join its one reader keeps its own schedule, which is better than being written out.
         may_join = len(readers) == 1 and not (is_map and is_quicker)
@@ -239,6 +247,10 @@ class Fuser:
         for group, reads in readers.items():
             self._join_map(group, value, definition, reads)
 
+    def _fits(self, group: Group, definition: Definition, cost: int) -> bool:
+        is_native = self.target.is_hardware and self.target.tiles_wide and definition.is_wide
+        return group.cost + cost <= MAX_COST * (NATIVE_COST if is_native else 1)
+
     def _has_room(self, group: Group, value: Value) -> bool:
         arrays = (group.reads - {value}) | {x for x in value.inputs if x.scalar is None}
         if not self.parts.keys().isdisjoint(arrays):
@@ -259,7 +271,7 @@ class Fuser:
         return len(rewrite.walk(at, lambda x: () if x.data else x.args)) > MAX_INDEX * len(readers)
 
     def _try_join(self, group: Group, reads: Reads, value: Value, definition: Definition) -> bool:
-        if group.cost + definition.cost * len(reads) > MAX_COST:
+        if not self._fits(group, definition, definition.cost * len(reads)):
             return False
         if definition.fold is None:
             waste = self._waste(group, reads, value, definition)
