@@ -155,6 +155,7 @@ a.put([1, 5], [8, 9]); np.putmask(f, m, [1, 2]); np.place(i, m, [1, 2]); np.fill
 w = np.ones((3, 4, 1)); np.put_along_axis(w, k[:4].reshape(1, 2, 2), 5, 1); np.put_along_axis(a, k[1:4, None], 0, 1); w, a
 np.interp(0.5, [0, np.nan], [0, 9]), np.interp([1.5, 2], [1, 2], [1j, np.inf]), np.require(a.T, "f4", "C").strides
 np.where(m, f, 0.5), np.where(m, 1, 0), np.select([m, ~m], [i, a]), np.unravel_index(k, (2, 4)), a[np.ix_([0, 2], m[0])]
+m ** 2, m ** 3, m[0, 0] ** 2, np.power(m, 2), np.where(m, np.ones(m.shape, "u1"), 300), np.where(m, -1, np.uint8(3))
 a @ q, i @ i.T, m @ m.T, np.dot(b, q), np.vdot(z, z), np.inner(a, a), np.outer(v, k), np.tensordot(b, a), np.kron(u, u)
 np.einsum("ijk,jk->i", b, a), np.einsum(a, [0, 1], q, [1, 2]), np.trace(i), np.cross(a[:, :3], v[:3]), np.vecdot(z, a)
 np.convolve(v, k), np.correlate(k, k[:3], "same"), np.polyval(v, a), np.polyfit(k, v, 2), np.interp(a, np.sort(v), k)

@@ -371,6 +371,10 @@ class ndarray(Holder):
     def __setitem__(self, key: Any, values: Any) -> None:
         indexing.setitem(self, key, values)
 
+    def __pow__(self, other: Any) -> Any:
+        """NumPy takes `** 2` for `square`, which gives bools another dtype than `power` does."""
+        return xp.square(self) if type(other) is int and other == 2 and type(self) is ndarray else self._power(other)
+
     def copy(self, order: Any = "C") -> ndarray:
         return self._like_self(xp.array(self, order=order or "C"))
 
@@ -432,7 +436,7 @@ class ndarray(Holder):
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
-    __pow__, __rpow__, __ipow__ = _operators("power")
+    _power, __rpow__, __ipow__ = _operators("power")
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")

@@ -10,9 +10,11 @@ from twinshade.core.arrays import Array
 from twinshade.numpy.arrays import ndarray, xp
 from twinshade.numpy.indexing import in_range
 from twinshade.numpy.operands import (
+    NUMBERS,
     UNSET,
     array_of,
     common,
+    dtype_of,
     flat_or_along,
     require,
     result,
@@ -95,7 +97,14 @@ def where(condition: Any, x: Any = UNSET, y: Any = UNSET, /) -> Any:
         return xp.nonzero(condition)
     if y is UNSET:
         raise ArgumentError("where: either both or neither of x and y should be given")
+    x, y = (_wrapped(a, b) if type(a) is int and type(b) not in NUMBERS else a for a, b in ((x, y), (y, x)))
     return wrap(ts.where(value(condition, bool), *common(x, y, weak=True)))
+
+
+def _wrapped(n: int, other: Any) -> Any:
+    """NumPy's `where`, unlike its ufuncs, may wrap an integer round to fit the other operand."""
+    dtype = dtype_of(other)
+    return np.where(True, n, np.zeros((), dtype)).item() if dtype.kind in "iu" else n
 
 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
