@@ -13,6 +13,7 @@ from twinshade.core.arrays import Array
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import has_wide
 from twinshade.functions.slicing import write_rows
+from twinshade.runtime.choice import current_choice
 from twinshade.shared.dtypes import is_wide
 from twinshade.shared.ops.views import Region, strided_slice
 from twinshade.shared.shapes import ceil_div
@@ -24,6 +25,14 @@ WIDTH = 32  # of a panel. At 64, solve's residuals grow by half
 LEAST_WORK = 2**24  # products, from which panels repay the compiling of their many programs on Mesa
 _WIDE_STEPS = 2  # in one launch. A program grows with their square, and in pairs Mesa takes minutes over eight
 _UNROLL = 2  # short steps in a trip of a loop, which itself costs the host more than a launch
+
+
+def waits_for_launches(a: Array) -> bool:
+    """Whether the steps are many, on hardware that has row kernels and the matrices' own dtype."""
+    if a.shape[-1] <= WIDTH:
+        return False
+    target = current_choice().runtime().device.target
+    return target.is_hardware and target.fuses_rows and (target.tiles_wide or not is_wide(a.dtype))
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,8 @@ class Blocks:
         """Even blocks with a step for each column of `a`, or one for all of them if there is little work."""
         n, least_work = a.shape[-1], LEAST_WORK if least_work is None else least_work
         count = ceil_div(n, WIDTH) if n > WIDTH and a.size * n >= least_work else 1
-        most_steps = min(most_steps, _WIDE_STEPS) if is_wide(a.dtype) else most_steps
+        if is_wide(a.dtype) and not waits_for_launches(a):
+            most_steps = min(most_steps, _WIDE_STEPS)
         most_steps = ceil_div(most_steps, 2) if a.dtype.kind == "c" else most_steps  # complex steps are long
         groups = ceil_div(n or 1, count * most_steps)
         return cls(count, groups, ceil_div(n or 1, count * groups))

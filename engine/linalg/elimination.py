@@ -15,7 +15,7 @@ from twinshade.shared.dtypes import floating, is_wide
 from twinshade.shared.errors import ShapeError
 from twinshade.shared.ops import factorizations as ops
 
-from .blocks import Blocks, padded
+from .blocks import Blocks, padded, waits_for_launches
 from .matrices import (
     adjoint,
     as_matrices,
@@ -54,11 +54,11 @@ def _eliminated_planes(_: tuple[()], planes: Array) -> Array:
 def _eliminated_panel(columns: Array, turns: Array, first: Array, blocks: Blocks) -> tuple[Array, Array]:
     """The columns after their steps, and for each row the step at which it was the pivot."""
     planes = to_planes(xp.concat([columns, turns[..., None, :]], axis=-2))
-    for group in range(blocks.groups):
+    for group in blocks.group_numbers:
         pivots: list[Array] = []
         for _ in range(blocks.steps):
             pivots.append(apply(ops.pivot_row, planes, *pivots))
-        planes = apply(ops.eliminate_in_panel, planes, first + group * blocks.steps, *pivots)
+        planes = apply(ops.eliminate_in_panel, planes, first, group, *pivots)
     panel = from_planes(planes, columns.shape[:-2])
     return panel[..., :-1, :], xp.real(panel[..., -1, :])
 
@@ -80,11 +80,14 @@ def _eliminated_by_panels(both: Array, blocks: Blocks, signed: bool) -> Array:
         multiples = xp.where(turns[..., None, :] > steps[:, None], panel, 0)
         return (both + multiples.mT @ _pivot_rows(both, turns, steps), turns), panel
 
-    (both, turns), columns = blocks.run(
-        step, (both, xp.full(both.shape[:-1], float(size), floating(both.dtype))), both[..., :size]
-    )
-    places = xp.arange(size)
-    both = _pivot_rows(xp.concat([columns.mT, both[..., size:]], axis=-1), turns, places)
+    turns, places = xp.full(both.shape[:-1], float(size), floating(both.dtype)), xp.arange(size)
+    if blocks.count == 1:  # the right-hand sides are in the panel too, and come out in front
+        panel, turns = _eliminated_panel(both.mT, turns, uniform(0), blocks)
+        both = xp.roll(panel.mT, size, axis=-1)
+    else:
+        (both, turns), columns = blocks.run(step, (both, turns), both[..., :size])
+        both = xp.concat([columns.mT, both[..., size:]], axis=-1)
+    both = _pivot_rows(both, turns, places)
     if not signed:
         return both
     swaps = xp.sum((turns[..., None] > turns[..., None, :]) & (places[:, None] < places), axis=(-2, -1))
@@ -94,12 +97,13 @@ def _eliminated_by_panels(both: Array, blocks: Blocks, signed: bool) -> Array:
 def _triangular_system(a: Array, b: Array | None = None, signed: bool = True) -> tuple[Array, Array]:
     """An upper triangle and right-hand sides. Its determinant is the same, or unless `signed` may be the negative."""
     n, sides = a.shape[-1], 0 if b is None else b.shape[-1]
-    if (blocks := Blocks.of(a, _PIVOTS)).count == 1:
+    blocks = Blocks.of(a, _PIVOTS)
+    if not (has_panels := blocks.count > 1 or waits_for_launches(a)):
         blocks = Blocks(1, n, 1)
     size, both = blocks.size, blocks.square(a)
     if b is not None:  # with whole quads in each row, so that every step loads four columns at once
         both = xp.concat([both, padded(b, size, sides + -(size + sides) % 4)], axis=-1)
-    both = _eliminated_by_panels(both, blocks, signed) if blocks.count > 1 else _eliminated(both)
+    both = _eliminated_by_panels(both, blocks, signed) if has_panels else _eliminated(both)
     return both[..., :n, :n], both[..., :n, size : size + sides]
 
 

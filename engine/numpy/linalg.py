@@ -88,30 +88,39 @@ def _results(found: Any) -> Any:
     return result(found) if type(found) is Array else type(found)(*map(result, found))
 
 
-def _solved(x: Array, a: Array) -> ndarray:
+# A factorization is hundreds of ops, and its flag is read at once. So it is replayed, at no cost for each op.
+@ts.jit
+def _solution(a: Array, b: Array | None) -> tuple[Array, Array]:
+    x = ts.linalg.inv(a) if b is None else ts.linalg.solve(a, b)
+    return x, ts.all(ts.isfinite(x))
+
+
+@ts.jit
+def _factor(a: Array, upper: bool) -> tuple[Array, Array]:
+    factor = ts.linalg.cholesky(a, upper=upper)
+    has_nan = ts.any(ts.isnan(ts.triu(a) if upper else ts.tril(a)), (-2, -1))  # which NumPy passes on
+    return factor, ts.all(ts.all(ts.linalg.diagonal(factor).real > 0, -1) | has_nan)
+
+
+def _solved(a: Array, b: Array | None = None) -> ndarray:
     """A zero pivot makes the solution of finite equations infinite, and only then is the determinant looked at."""
-    is_finite = ts.all(ts.isfinite(x))
-    if not x._node.abstract:
-        ts.compute(x, is_finite)
+    x, is_finite = _solution(a, b)
     if x._node.abstract or not is_finite:
         require(is_finite | ts.all(ts.linalg.slogdet(a).sign != 0), LinAlgError, "Singular matrix")
     return wrap(x)
 
 
 def solve(a: Any, b: Any) -> ndarray:
-    a, b = _floats(_matrices(a), b)
-    return _solved(ts.linalg.solve(a, b), a)
+    return _solved(*_floats(_matrices(a), b))
 
 
 def inv(a: Any) -> ndarray:
-    return _solved(ts.linalg.inv(a := _stack(a)), a)
+    return _solved(_stack(a))
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> ndarray:
-    factor = ts.linalg.cholesky(a := _stack(a), upper=upper)
-    pivots = ts.linalg.diagonal(factor).real
-    has_nan = ts.any(ts.isnan(ts.triu(a) if upper else ts.tril(a)), (-2, -1))  # which NumPy passes on
-    require(ts.all(pivots > 0, -1) | has_nan, LinAlgError, "Matrix is not positive definite")
+    factor, is_definite = _factor(_stack(a), bool(upper))
+    require(is_definite, LinAlgError, "Matrix is not positive definite")
     return wrap(factor)
 
 
@@ -174,16 +183,11 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSE
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
-    a, b = map(wrap, _floats(a, b))
+    a, b = _floats(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"Incompatible dimensions, {a.shape} and {b.shape}")
-    u, values, vh = svd(a, False)
-    rcond = _epsilons(a, values) if rcond is None else np.finfo(a.dtype).eps if rcond < 0 else rcond
-    scales = _reciprocals(values, rcond)
-    # A factor at a time: through the pseudo-inverse, the residual would grow with the condition number.
-    x, rank = vh.T.conj() @ (scales * (u.T.conj() @ b).T).T, (scales != 0).sum(dtype=np.int32)
-    residuals = xp.atleast_1d((abs(a @ x - b) ** 2).sum(0))
-    return x, residuals if len(a) > a.shape[1] == rank else residuals[:0], rank, values
+    x, residuals, rank, values = map(result, ts.linalg.lstsq(_without_nan(a), b, rcond))
+    return x, residuals if residuals.size and rank == a.shape[1] else residuals[:0], rank, values
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:

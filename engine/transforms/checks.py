@@ -15,7 +15,7 @@ _errors: dict[tuple[type[Exception], str], int] = {}  # numbered from 1
 def require(holds: Array, kind: type[Exception], message: str) -> None:
     """Raise unless every element is true: now, or else when the traced function has run."""
     if not holds._node.abstract:
-        if not xp.all(holds):
+        if not (xp.all(holds) if holds.ndim else holds):
             raise kind(message)
     else:
         report(xp.where(xp.all(holds), 0, _errors.setdefault((kind, message), len(_errors) + 1)))

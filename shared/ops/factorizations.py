@@ -105,14 +105,14 @@ def pivot_row(a: Input, *earlier: Input) -> Reduce:
 
 
 @op
-def eliminate_in_panel(a: Input, step: Uniform, *pivots: Input) -> Map:
-    """Gaussian elimination, from that `step` on, in the panel's first columns. Those then go behind the others.
+def eliminate_in_panel(a: Input, first: Uniform, group: Uniform, *pivots: Input) -> Map:
+    """A group of Gauss's steps, in the first columns of a panel that began at step `first`. Those then go behind.
 
     Rows stay where they are. The panel has one more vector, which holds the step at which each row was the pivot, or
     for one that is still open the number of rows. Where a row has been cleared, it holds what multiple of that pivot's
     row has been added to it, counting the rows as they were before the panel.
     """
-    width = a.shape[2] - 1
+    width, step = a.shape[2] - 1, first + group * len(pivots)
 
     def element(plane: Expr, batch: Expr, c: Expr, i: Expr) -> Expr:
         rows = [p[plane, batch, c] for p in pivots]

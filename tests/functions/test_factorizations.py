@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from matrices import CHECKS, EDGES, edge_name, exact, positive_definite
-from support import assert_close
+from support import assert_close, offered, pretending
 
 import twinshade as ts
+import twinshade.numpy as tn
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +24,21 @@ def test_two_uneven_panels(panels, rng, name, n, dtype):
 @pytest.mark.parametrize("name", ["elimination", "cholesky"])
 def test_one_wide_panel(rng, name):
     CHECKS[name](rng, 35, "float32")
+
+
+def test_on_hardware_a_small_matrix_is_one_panel(rng):
+    with pretending("webgpu"):
+        CHECKS["elimination"](rng, 35, "float32")
+
+
+def test_native_float64_takes_as_many_steps_in_a_launch(rng):
+    a, b = (rng.standard_normal((50, n, 2)).view(complex)[..., 0] for n in (50, 7))
+    with pretending("webgpu", wide=offered("wide")):
+        with ts.profile() as profile:
+            np.testing.assert_allclose(np.asarray(tn.linalg.solve(a, b)), np.linalg.solve(a, b), atol=1e-11)
+        with pytest.raises(np.linalg.LinAlgError):
+            tn.linalg.solve(a * (np.arange(50) != 20), b)
+    assert len(profile.launches) <= 1.3 * 50
 
 
 @pytest.mark.parametrize("edge", EDGES, ids=edge_name)
