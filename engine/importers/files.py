@@ -2,8 +2,6 @@
 
 import importlib
 import os
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from types import ModuleType
 from typing import Any
@@ -13,7 +11,6 @@ import numpy as np
 from twinshade.shared.errors import MissingPackageError, ModelError, ModelNotFoundError
 
 Content = bytes | memoryview
-_PIECE = 2**24  # bytes that a thread reads at a time
 
 
 def optional_import(module: str, package: str, purpose: str, extra: str = "models") -> ModuleType:
@@ -43,22 +40,6 @@ def _is_blob_of(repository: Path, link: Path, target: Path) -> bool:
     if link.is_symlink() and target.is_relative_to(shared):
         return Path(os.path.realpath(link.parent / link.readlink().parent)) == own
     return target.is_relative_to(own)
-
-
-def _read_whole(path: Path) -> Content:
-    """Fresh memory costs more than the copy into it. NumPy asks for large pages, and threads share what is left."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > _PIECE and hasattr(os, "preadv"):
-            content = np.empty(size, np.uint8).data
-
-            def read(start: int) -> int:
-                return os.preadv(file.fileno(), [content[start : start + _PIECE]], start)
-
-            with suppress(RuntimeError), ThreadPoolExecutor(8) as threads:  # none starts as the interpreter exits
-                if sum(threads.map(read, range(0, size, _PIECE))) == size:
-                    return content.toreadonly()
-        return file.read()
 
 
 class Files:
@@ -106,7 +87,8 @@ class Files:
         try:
             if not path.is_file():
                 raise ModelNotFoundError(f"the file {path} is missing; a model's weight files must lie beside it")
-            content = _read_whole(path)
+            # Fresh memory costs more than the copy into it, and NumPy asks for large pages.
+            content = np.fromfile(path, np.uint8).data.toreadonly()
         except ModelError:
             raise
         except OSError as error:

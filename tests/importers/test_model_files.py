@@ -15,7 +15,7 @@ from small_models import Graph, dense_graph, edit, layer, write_layers, write_on
 from support import assert_close, link
 
 import twinshade as ts
-from twinshade.importers import files, limits
+from twinshade.importers import limits
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 PRODUCT = "g (float[N, 3] x) => (float[N, 2] y) { h = MatMul(x, w) y = Softmax<axis=1>(h) }"
@@ -41,8 +41,7 @@ def test_a_model_json_from_another_machine(encoding, tmp_path):
         assert_close(ts.load(source)(X), reference(X))
 
 
-def test_files_that_are_read_in_pieces_run_and_pickle(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE", 7)
+def test_a_model_pickles_with_its_files(tmp_path):
     path, reference = dense_graph(tmp_path)
     product = write_onnx(tmp_path / "a.onnx", "g (float[N, 3] x) => (float[N, 2] y) { y = MatMul(x, w) }", w=X.T)
     for model, wanted in ((ts.load(path), reference(X)), (ts.load(product), X @ X.T)):
