@@ -8,8 +8,8 @@ from functools import partial
 
 import twinshade as ts
 
-from . import bench, cases, chat, doctor, export, models
-from .terminal import literal_console
+from . import bench, cases, chat, doctor, export, feeds, models
+from .terminal import allow_any_character, literal_console
 
 
 def _parity(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> int:
@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parity.add_argument("model", nargs="?", metavar="MODEL", help="a model's file, folder or hf:// address")
     cases.add_options(parity)
-    models.add_input_options(parity)
+    feeds.add_input_options(parity)
     parity.set_defaults(handler=partial(_parity, parity))
     models.add_commands(commands)
     chat.add_command(commands)
@@ -46,8 +46,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # the process is ours, and its last collections would take a tenth of a second
-        atexit.register(gc.freeze)
+    if argv is None:  # the process is ours
+        allow_any_character()
+        atexit.register(gc.freeze)  # its last collections would take a tenth of a second
     arguments = _parser().parse_args(argv)
     try:
         return int(arguments.handler(arguments))

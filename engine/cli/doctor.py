@@ -89,6 +89,11 @@ def doctor(arguments: argparse.Namespace) -> int:
                 problem = "; ".join(filter(None, [problem, *report.problems(devices[-1])]))
             say(f"    self-check: {f'FAILED, {problem}' if problem else 'ok'}", style="red" if problem else "green")
             healthy, has_gpu = healthy and not problem, has_gpu or info.hardware
+    if arguments.report:  # before the chosen device is asked for, since that may raise
+        whole = {"format": report.FORMAT, "versions": versions(), "missing": missing, "devices": devices}
+        home = json.dumps(os.path.join(Path.home(), ""))[1:-1]  # a loader's error may name a library there
+        arguments.report.write_text(json.dumps(whole, indent=1).replace(home, "~/"), encoding="utf-8")
+        say(f"\nWrote {arguments.report}")
     with warnings.catch_warnings(action="ignore", category=ts.SoftwareDeviceWarning):
         say(f"\nWork will run on {ts.current_device()}. TWINSHADE_BACKEND and TWINSHADE_DEVICE change that.")
     if not has_gpu:
@@ -97,9 +102,4 @@ def doctor(arguments: argparse.Namespace) -> int:
             "also pass the device in (for NVIDIA, set NVIDIA_DRIVER_CAPABILITIES=all).",
             style="yellow",
         )
-    if arguments.report:
-        whole = {"format": report.FORMAT, "versions": versions(), "missing": missing, "devices": devices}
-        home = json.dumps(os.path.join(Path.home(), ""))[1:-1]  # a loader's error may name a library there
-        arguments.report.write_text(json.dumps(whole, indent=1).replace(home, "~/"), encoding="utf-8")
-        say(f"Wrote {arguments.report}")
     return 0 if healthy else 1

@@ -40,6 +40,15 @@ def test_doctor_writes_a_report_with_nothing_personal(tmp_path, capsys, monkeypa
     assert device["features"]["bindings"] >= 8 and len(device["milliseconds"]) == 3
 
 
+def test_doctor_writes_its_report_when_the_chosen_device_cannot_open(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("twinshade.cli.report.form_cases", list)
+    monkeypatch.setenv("TWINSHADE_BACKEND", "webgpu")
+    monkeypatch.setenv("TWINSHADE_DEVICE", "absent")
+    assert main(["doctor", "--report", str(tmp_path / "report.json")]) == 2
+    assert "no device matches 'absent'" in capsys.readouterr().err
+    assert json.loads((tmp_path / "report.json").read_text())["devices"]
+
+
 def test_doctor_says_when_wgpu_is_too_new_for_the_quick_path():
     code = """
         import wgpu

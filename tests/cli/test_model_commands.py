@@ -1,5 +1,9 @@
 """`twinshade run`, `shader` and `parity MODEL`."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -109,3 +113,12 @@ def test_parity_names_the_first_node_that_diverges(tmp_path, capsys, monkeypatch
     odd = graph.add("Fickle", graph.add("Exp", graph.input("x", (3,))), name="culprit")
     assert main(["parity", str(graph.write(tmp_path, graph.add("Neg", odd)))]) == 1
     assert "in node 'culprit'" in capsys.readouterr().out
+
+
+def test_names_reach_a_pipe_whatever_the_code_page(tmp_path):
+    """Windows gives a pipe the system's own, which lacks most characters."""
+    path = passing(tmp_path, [2], name="出力")
+    command = [sys.executable, "-m", "twinshade", "run", str(path), "--backend", "cpu"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert "出力: float32 [2]" in done.stdout.decode("utf-8")
