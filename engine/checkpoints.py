@@ -15,7 +15,7 @@ from twinshade.core.arrays import Array, as_array, as_exact, compute
 from twinshade.core.trees import Holder
 from twinshade.importers.files import check_not_placeholder, optional_import
 from twinshade.importers.hub import Repository
-from twinshade.runtime.staging import staging
+from twinshade.runtime.staging import write_whole
 from twinshade.shared.dtypes import COMPLEX128, HostArray
 from twinshade.shared.errors import ArgumentError, ModelError, ModelNotFoundError, UnsupportedModelError
 
@@ -58,21 +58,6 @@ def _rebuild(nesting: Any, arrays: dict[str, Array]) -> Any:
     return {"list": list, "tuple": tuple}[kind](_rebuild(value, arrays) for value in items)
 
 
-def _write_atomically(path: Path, content: bytes) -> None:
-    try:
-        with staging(path.parent) as folder:
-            partial = folder / "parameters"
-            with partial.open("xb") as file:
-                if path.exists():  # first, so that a private file's contents are never open to others
-                    partial.chmod(path.stat().st_mode)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-
-
 def save_parameters(path: str | os.PathLike[str], params: Any) -> None:
     """Write arrays nested in lists, tuples and dicts as safetensors. A failure leaves any earlier file whole.
 
@@ -87,10 +72,7 @@ def save_parameters(path: str | os.PathLike[str], params: Any) -> None:
     metadata = {_VERSION_KEY: VERSION, _NESTING_KEY: json.dumps(_describe(params, (), arrays))}
     compute(arrays)
     content = library.save({name: np.asarray(x) for name, x in arrays.items()}, metadata)
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device, which a rename would destroy
-        Path(path).write_bytes(content)
-    else:
-        _write_atomically(Path(os.path.realpath(path)), content)
+    write_whole(path, content)
 
 
 def _decode(path: Any, name: str, tensor: dict[str, Any]) -> HostArray:

@@ -2,8 +2,6 @@
 
 import argparse
 import io
-import os
-import tempfile
 import time
 import zipfile
 from collections.abc import Sequence
@@ -16,11 +14,11 @@ from rich.console import Console
 
 import twinshade as ts
 from twinshade import backends
+from twinshade.runtime.staging import write_whole
 from twinshade.shared.definitions.op import identifier
 
 from .feeds import add_input_options, load_model, make_feed
-
-__all__ = ["add_commands", "add_input_options", "load_model", "make_feed", "model_parity"]
+from .terminal import literal_console
 
 _SUFFIXES = {"webgpu": "wgsl", "webgl": "glsl"}
 
@@ -44,7 +42,7 @@ def add_commands(commands: Any) -> None:
 def _say(text: Any = "", style: str | None = None) -> None:
     """Names come from the model's file, so they are shown as they are and cannot steer the terminal."""
     shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
-    Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(shown, style=style)
+    literal_console().print(shown, style=style)
 
 
 def run_model(arguments: argparse.Namespace) -> int:
@@ -103,9 +101,7 @@ def _save(path: Path, arrays: dict[str, Any]) -> None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        Path(folder, "outputs").write_bytes(content.getbuffer())
-        os.replace(Path(folder, "outputs"), path)
+    write_whole(path, content.getbuffer())
 
 
 def model_parity(arguments: argparse.Namespace) -> int:

@@ -49,6 +49,26 @@ def staging(parent: Path) -> Iterator[Path]:
             return
 
 
+def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
+    """Write a user's file, through any link to it. A failure leaves an earlier one whole."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device, which a rename would destroy
+        Path(path).write_bytes(content)
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        with staging(target.parent) as folder:
+            partial = folder / "content"
+            with partial.open("xb") as file:
+                if target.exists():  # first, so that a private file's contents are never open to others
+                    partial.chmod(target.stat().st_mode)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, str(target)) from None
+
+
 def remove_abandoned(parent: Path) -> None:
     """Remove the staging folders in `parent` whose writers have died, as far as we may."""
     for folder in parent.glob(_NAME.format("[0-9a-f]" * 16)):
