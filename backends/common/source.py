@@ -277,6 +277,9 @@ class Writer(ABC):
             return self.vector(UINT32, args) if kind == "join" else args[0] + {"low": ".x", "high": ".y"}.get(kind, "")
         if self._ends_in_size(x):
             args[1] = self._beside(x, x.args[1].value, "shape")
+        if kind in ("and", "or", "xor") and x.dtype is INT32:  # a mask reads best by its bits
+            pairs = zip(x.args, args, strict=True)
+            args = [f"0x{y.value:08x}" if y.kind == "const" and y.value >= 2**16 else text for y, text in pairs]
         if kind in ("load", "fetch"):
             (self.fetched if kind == "fetch" else self.picked).add(x.value.number)
             return f"{'fetch' if kind == 'fetch' else 'pick'}{x.value.number}({bare(args[0])})"
@@ -295,12 +298,13 @@ class Writer(ABC):
     def _call_routine(self, routine: Routine, args: Sequence[str]) -> str:
         name, parameters, result = routine
         if name not in self.routines:
-            outside = self.lines, self._scopes, self._lifted
-            self.lines, self._scopes, self._lifted = [], [{x: x.value[0] for x in parameters}], frozenset()
+            outside = self.lines, self._scopes, self._lifted, self._counts
+            self.lines, self._lifted, self._counts = [], frozenset(), Counter()
+            self._scopes = [{x: x.value[0] for x in parameters}]
             with self.block(self.signature(name, parameters, result.dtype)):
                 self.line(f"return {bare(self._emit([result])[0])};")
             self.routines[name] = "\n".join(self.lines)
-            self.lines, self._scopes, self._lifted = outside
+            self.lines, self._scopes, self._lifted, self._counts = outside
         texts = (text if x.dtype is BOOL else bare(text) for x, text in zip(parameters, args, strict=True))
         return f"{name}({', '.join(texts)})"
 
