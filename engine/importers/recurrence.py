@@ -1,7 +1,7 @@
 """The loop of a recurrent layer, and a cell for each kind.
 
 The input's share of every gate is one product over all of time. Only the state's share is left for the loop,
-in which the directions run side by side, as the first axis of every array.
+in which the directions run side by side, as the first axis of every array. A cell needs only the last axis.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +24,7 @@ class Parts(NamedTuple):
     bias: Array | None  # the state's
     activations: Sequence[Activation]
     bounded: Activation = lambda gate: gate  # holds a gate within ONNX's `clip`
+    product: Callable[[Array, Array], Array] = ts.matmul  # of a state and the weights
 
 
 def run_cell(
@@ -47,32 +48,40 @@ def run_cell(
 
 
 def rnn_cell(own: Parts, from_input: Array, state: State, hold: Hold) -> State:
-    return [hold(own.activations[0](own.bounded(plus(state[0] @ own.weights, own.bias, from_input))), state[0])]
+    (h,), (f,) = state, own.activations
+    return [hold(f(own.bounded(plus(own.product(h, own.weights), own.bias, from_input))), h)]
 
 
 def gru_cell(own: Parts, from_input: Array, state: State, hold: Hold, linear_before_reset: bool = True) -> State:
     """Its gates are in the order update, reset, candidate."""
     (h,), (f, g) = state, own.activations
-    xz, xr, xh = ts.split(from_input, 3, axis=2)
-    hz, hr, hh = ts.split(plus(h @ own.weights, own.bias), 3, axis=2)
+    xz, xr, xh = ts.split(from_input, 3, axis=-1)
+    hz, hr, hh = ts.split(plus(own.product(h, own.weights), own.bias), 3, axis=-1)
     update, reset = f(own.bounded(xz + hz)), f(own.bounded(xr + hr))
     if linear_before_reset:
         hh = reset * hh
     else:
-        last = slice(2 * h.shape[2], None)
-        hh = plus((reset * h) @ own.weights[..., last], None if own.bias is None else own.bias[..., last])
+        last = slice(2 * h.shape[-1], None)
+        hh = plus(own.product(reset * h, own.weights[..., last]), None if own.bias is None else own.bias[..., last])
     return [hold((1 - update) * g(own.bounded(xh + hh)) + update * h, h)]
 
 
 def lstm_cell(
-    own: Parts, from_input: Array, state: State, hold: Hold, peepholes: Array | None = None, input_forget: bool = False
+    own: Parts,
+    from_input: Array,
+    state: State,
+    hold: Hold,
+    peepholes: Array | None = None,
+    input_forget: bool = False,
+    order: Sequence[int] = (0, 1, 2, 3),
 ) -> State:
-    """Its gates are in the order input, output, forget, candidate."""
+    """`order` gives the places of its gates: input, output, forget and candidate."""
     (h, c), (f, g, squash) = state, own.activations
-    *gates, candidate = ts.split(plus(h @ own.weights, own.bias, from_input), 4, axis=2)
+    stored = ts.split(plus(own.product(h, own.weights), own.bias, from_input), 4, axis=-1)
+    *gates, candidate = (stored[place] for place in order)
 
     def gate(number: int, memory: Array) -> Array:
-        peep = None if peepholes is None else ts.split(peepholes[:, None], 3, axis=2)[number] * memory
+        peep = None if peepholes is None else ts.split(peepholes[:, None], 3, axis=-1)[number] * memory
         return f(own.bounded(plus(gates[number], peep)))
 
     admit = gate(0, c)

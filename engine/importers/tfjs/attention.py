@@ -4,8 +4,8 @@ from functools import reduce
 
 import twinshade as ts
 from twinshade import Array
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.tfjs.layer import Builder, Layer, Run
-from twinshade.importers.tfjs.operands import add_bias
 from twinshade.importers.values import known
 from twinshade.shared.errors import UnsupportedModelError
 
@@ -31,7 +31,7 @@ def _multi_head(layer: Layer) -> Run:
 
     def project(number: int, equation: str, x: Array) -> Array:
         kernel, bias = weights[number]()
-        return add_bias(ts.einsum(equation, x, kernel), bias)
+        return plus(ts.einsum(equation, x, kernel), bias)
 
     def run(*inputs: Array, **keywords: list[Array]) -> list[Array]:
         query, value, key = _operands(inputs, keywords)

@@ -6,10 +6,11 @@ from math import prod
 
 import twinshade as ts
 from twinshade import Array
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.tfjs import masks
 from twinshade.importers.tfjs.layer import Builder, Layer, Run
 from twinshade.importers.tfjs.norms import unit
-from twinshade.importers.tfjs.operands import add_bias, along, per_axis, sorted_axes
+from twinshade.importers.tfjs.operands import along, per_axis, sorted_axes
 
 
 def _dense(layer: Layer) -> Run:
@@ -17,7 +18,7 @@ def _dense(layer: Layer) -> Run:
 
     def run(x: Array) -> Array:
         kernel, bias = weights()
-        return activate(add_bias(x @ kernel, bias))
+        return activate(plus(x @ kernel, bias))
 
     return run
 
@@ -31,7 +32,7 @@ def _einsum_dense(layer: Layer) -> Run:
         kernel, bias = weights()
         y = ts.einsum(equation, x, kernel)
         axes = [before.index(a) if a in before else y.ndim - len(after) + after.index(a) for a in biased]
-        return activate(add_bias(y, along(bias, y, axes)))
+        return activate(plus(y, along(bias, y, axes)))
 
     return run
 

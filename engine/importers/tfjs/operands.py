@@ -7,10 +7,6 @@ import twinshade as ts
 from twinshade import Array
 
 
-def add_bias(y: Array, bias: Array | None) -> Array:
-    return y if bias is None else y + bias
-
-
 def sorted_axes(given: int | Sequence[int], rank: int) -> tuple[int, ...]:
     return tuple(sorted(axis % rank for axis in ([given] if isinstance(given, int) else given)))
 

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import twinshade as ts
 from twinshade import Array
 from twinshade.importers import limits
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.limits import RECURRENT_STEPS
+from twinshade.importers.recurrence import Hold, Parts, State, gru_cell, lstm_cell, rnn_cell
 from twinshade.importers.tfjs.layer import Builder, Layer, Run
-from twinshade.importers.tfjs.operands import add_bias
 from twinshade.shared.errors import UnsupportedModelError
 
 States = list[Array]
@@ -26,11 +27,6 @@ class _Cell(NamedTuple):
     project: Callable[[Array], Array]
     weights: Callable[[], list[Array]]  # those that the states meet
     advance: Callable[..., States]  # from one step's projected input, the states and the weights
-
-
-def _gates(x: Array, count: int) -> list[Array]:
-    size = x.shape[-1] // count
-    return [x[..., n * size : (n + 1) * size] for n in range(count)]
 
 
 def _cell(layer: Layer) -> _Cell:
@@ -45,7 +41,7 @@ def _cell(layer: Layer) -> _Cell:
     def project(x: Array) -> Array:
         kernel, _, bias = weights()
         if not is_spatial:
-            return add_bias(x @ kernel, bias[0] if bias is not None and bias.ndim == 2 else bias)
+            return plus(x @ kernel, bias[0] if bias is not None and bias.ndim == 2 else bias)
         window = {"strides": layer.get("strides", 1), "dilations": layer.get("dilation_rate", 1)}
         y = ts.nn.conv(ts.reshape(x, (-1, *x.shape[2:])), kernel, bias, padding=layer.get("padding", "valid"), **window)
         return ts.reshape(y, (*x.shape[:2], *y.shape[1:]))
@@ -54,29 +50,19 @@ def _cell(layer: Layer) -> _Cell:
         _, recurrent, bias = weights()
         return [recurrent, bias[1]] if kind == "GRU" and resets_after and bias is not None else [recurrent]
 
-    def simple(x: Array, states: States, recurrent: Array) -> States:
-        return [activate(x + states[0] @ recurrent)]
-
-    def lstm(x: Array, states: States, recurrent: Array) -> States:
-        h, c = states
-        i, f, g, o = _gates(x + (ts.nn.conv(h, recurrent, padding="same") if is_spatial else h @ recurrent), 4)
-        c = gate(f) * c + gate(i) * activate(g)
-        return [gate(o) * activate(c), c]
-
-    def gru(x: Array, states: States, recurrent: Array, bias: Array | None = None) -> States:
-        (h,), (xz, xr, xh) = states, _gates(x, 3)
-        if resets_after:
-            hz, hr, hh = _gates(add_bias(h @ recurrent, bias), 3)
-            candidate = gate(xr + hr) * hh
-        else:
-            hz, hr = _gates(h @ recurrent[:, : 2 * h.shape[-1]], 2)
-            candidate = (gate(xr + hr) * h) @ recurrent[:, 2 * h.shape[-1] :]
-        z = gate(xz + hz)
-        return [z * h + (1 - z) * activate(xh + candidate)]
-
+    product = partial(ts.nn.conv, padding="same") if is_spatial else ts.matmul
+    step: Callable[[Parts, Array, State, Hold], State]
     if "LSTM" in kind:
-        return _Cell(2, 4, project, own, lstm)
-    return _Cell(1, 3, project, own, gru) if kind == "GRU" else _Cell(1, 1, project, own, simple)
+        states, gates, step, activations = 2, 4, partial(lstm_cell, order=(0, 3, 1, 2)), [gate, activate, activate]
+    elif kind == "GRU":
+        states, gates, step, activations = 1, 3, partial(gru_cell, linear_before_reset=resets_after), [gate, activate]
+    else:
+        states, gates, step, activations = 1, 1, rnn_cell, [activate]
+
+    def advance(x: Array, state: States, recurrent: Array, bias: Array | None = None) -> States:
+        return list(step(Parts(recurrent, bias, activations, product=product), x, state, lambda new, _: new))
+
+    return _Cell(states, gates, project, own, advance)
 
 
 def _cell_layers(layer: Layer) -> list[Layer]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import twinshade as ts
 from twinshade import Array
+from twinshade.importers.arithmetic import plus
 from twinshade.importers.tfjs.layer import Builder, Layer, Run
-from twinshade.importers.tfjs.operands import add_bias, per_axis
+from twinshade.importers.tfjs.operands import per_axis
 from twinshade.shared.errors import UnsupportedModelError
 
 
@@ -49,7 +50,7 @@ def _separable(layer: Layer) -> Run:
     def run(x: Array) -> Array:
         depthwise, pointwise, bias = weights()
         y = ts.nn.depthwise_conv(x, depthwise, **_window(layer, depthwise.shape))
-        return activate(add_bias(ts.nn.conv(y, pointwise) if is_separable else y, bias))
+        return activate(plus(ts.nn.conv(y, pointwise) if is_separable else y, bias))
 
     return run
 

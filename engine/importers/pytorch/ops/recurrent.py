@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, by the loop and the cells that they share with ONNX."""
+"""RNN, GRU and LSTM, by the loop and the cells that all importers share."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
