@@ -107,13 +107,11 @@ def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None, mode: str
     x, axis = flat_or_along("take", x, axis)
     if shapes.option("take", "mode", mode, ("raise", "wrap", "clip")) != "raise":
         given = as_indices("take", indices)
-        indices = (
-            bounding.maximum(given, 0)
-            if mode == "clip"
-            else arithmetic.remainder(
-                given, as_array(x.shape[axis], "take", given.dtype if is_wide(given.dtype) else None)
-            )
-        )
+        if mode == "clip":
+            indices = bounding.maximum(given, 0)
+        else:
+            size = as_array(x.shape[axis], "take", given.dtype if is_wide(given.dtype) else None)
+            indices = arithmetic.remainder(given, size)
     return gather_block("take", x, locate("take", [indices], (x.shape[axis],), "clamp"), axis, axis + 1)
 
 

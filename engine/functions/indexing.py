@@ -144,7 +144,7 @@ class _Selection:
         return write_box(self._x, self.spans, regrouped(restored, tuple([span.length for span in self.spans])))
 
 
-def _frozen(key: Any, indices: list[Array]) -> tuple[Any, ...] | None:
+def _as_options(key: Any, indices: list[Array]) -> tuple[Any, ...] | None:
     """A key as a recipe's options, with tuples for its slices. Its arrays of integers go to the list instead."""
     parts = []
     for item in key if type(key) is tuple else (key,):
@@ -161,13 +161,13 @@ def _frozen(key: Any, indices: list[Array]) -> tuple[Any, ...] | None:
     return tuple(parts)
 
 
-def _thawed(parts: tuple[Any, ...], indices: Sequence[Array]) -> tuple[Any, ...]:
+def _as_key(parts: tuple[Any, ...], indices: Sequence[Array]) -> tuple[Any, ...]:
     rest = iter(indices)
     return tuple([slice(*part) if type(part) is tuple else next(rest) if part is Array else part for part in parts])
 
 
 def _read_at(parts: tuple[Any, ...], x: Array, *indices: Array) -> Array:
-    return _read(_Selection(x, _thawed(parts, indices)))
+    return _read(_Selection(x, _as_key(parts, indices)))
 
 
 def _leading_mask(x: Array, key: Any) -> Array | None:
@@ -184,7 +184,7 @@ def _rows_chosen(options: tuple[int, int], x: Array, seen: Array) -> Array:
 def getitem(x: Array, key: Any) -> Array:
     """`x[key]`."""
     indices: list[Array] = []
-    if (parts := _frozen(key, indices)) is not None:
+    if (parts := _as_options(key, indices)) is not None:
         found = remembered(_read_at, parts, x, *indices)
         return found if indices else as_view(x, found)
     if (mask := _leading_mask(x, key)) is not None:
@@ -227,7 +227,7 @@ def _spread(axis: int, box: Array, mask: Array, values: Array, seen: Array) -> A
 def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
     """What `x` becomes by `x[key] = value`."""
     indices: list[Array] = []
-    if (parts := _frozen(key, indices)) is not None:
+    if (parts := _as_options(key, indices)) is not None:
         return remembered(_written_at, parts, x, as_values(_ASSIGNMENT, value, x), *indices)
     if (mask := _leading_mask(x, key)) is not None:
         rows = regrouped(x, (mask.size, *x.shape[mask.ndim :]))
@@ -236,7 +236,7 @@ def setitem(x: Array, key: Any, value: ArrayLike) -> Array:
 
 
 def _written_at(parts: tuple[Any, ...], x: Array, values: Array, *indices: Array) -> Array:
-    return _written(_Selection(x, _thawed(parts, indices)), x, values)
+    return _written(_Selection(x, _as_key(parts, indices)), x, values)
 
 
 def _written(chosen: _Selection, x: Array, values: Array) -> Array:

@@ -171,10 +171,8 @@ def scatter_nd(x: ArrayLike, indices: ArrayLike, updates: ArrayLike, /, mode: st
     """
     x = as_array(x, "scatter_nd")
     places, depth = locate_rows("scatter_nd", indices, x.shape, "drop")
-    new, run = (
-        scatter_block("scatter_nd", x, places, as_values("scatter_nd", updates, x), 0, depth, mode),
-        prod(x.shape[depth:]),
-    )
+    new = scatter_block("scatter_nd", x, places, as_values("scatter_nd", updates, x), 0, depth, mode)
+    run = prod(x.shape[depth:])
     return as_update(x, new, places.size * run, lambda y: gather_block("scatter_nd", y, places, 0, depth), run)
 
 

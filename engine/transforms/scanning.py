@@ -148,9 +148,8 @@ class Scan(Routine):
         results = scan_of(self.name, step, [x._node.spec for x in state], _rows(xs), self.trips).start(state, xs, count)
         _, tally, saved = _pieces(results, self.carries, len(tally))
         junk = (xp.zeros((self.trips.length, *(1,) * x.ndim), dtype=x.dtype) for x in carries)
-        return [
-            unread if x is None else x for x, unread in zip(_placed(saved, kept), junk, strict=True)
-        ], tally or count
+        rows = [unread if x is None else x for x, unread in zip(_placed(saved, kept), junk, strict=True)]
+        return rows, tally or count
 
     def over_batch(self, inputs: Arrays, mapped: Flags, size: int) -> tuple[Arrays, Flags]:
         flags = self._spread(mapped, lambda flags: self.body.reached([False, *flags]))

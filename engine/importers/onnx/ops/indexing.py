@@ -51,15 +51,7 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "none") -> Array:
     if reduction != "mean":
         return ts.scatter_nd(x, indices, updates, _MODES[reduction])
-    wide = (
-        x.dtype
-        if x.itemsize == 8
-        else np.float32
-        if x.dtype.kind == "f"
-        else np.uint32
-        if x.dtype == np.uint32
-        else np.int32
-    )
+    wide = x.dtype if x.itemsize >= 4 else np.float32 if x.dtype.kind == "f" else np.int32
     total = ts.scatter_nd(ts.astype(x, wide), indices, updates, "add")
     count = ts.scatter_nd(ts.ones_like(total), indices, 1, "add")
     return ts.astype(total / count if x.dtype.kind == "f" else total // count, x.dtype)

@@ -139,9 +139,8 @@ def common_divisor(a: Array, b: Array) -> Array:
     def step(_: Array, pair: Any) -> Any:
         return ts.where(pair[1] == 0, pair[0], pair[1]), ts.where(pair[1] == 0, 0, pair[0] % pair[1])
 
-    return ts.fori_loop(0, _EUCLID * (2 if is_wide(a.dtype) else 1), step, tuple(ts.broadcast_arrays(abs(a), abs(b))))[
-        0
-    ]
+    steps = _EUCLID * (2 if is_wide(a.dtype) else 1)
+    return ts.fori_loop(0, steps, step, tuple(ts.broadcast_arrays(abs(a), abs(b))))[0]
 
 
 lowers("lcm", "promoted")(lambda a, b: abs(a // ts.maximum(common_divisor(a, b), 1) * b))

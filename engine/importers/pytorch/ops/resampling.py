@@ -12,8 +12,6 @@ from twinshade.core.arrays import Array
 from twinshade.importers.pytorch.lowering import lowers, pulled_back, refuse
 from twinshade.shared import dtypes
 
-Scales = Sequence[float | None]
-
 _METHODS = ("bilinear", "nearest", "bicubic")
 _PADDINGS = ("zeros", "border", "reflection")
 
