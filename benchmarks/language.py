@@ -71,8 +71,20 @@ def _add_tokenizer(out: Any, size: int) -> None:
     out.add_eos_token_id(size - 1)
 
 
-def _write(path: Path, s: Shape) -> None:
-    out, keys = need("gguf").GGUFWriter(path, "llama"), s.width // s.heads * s.kv_heads
+def _tensors(s: Shape, is_tied: bool) -> dict[str, tuple[int, ...]]:
+    keys = s.width // s.heads * s.kv_heads
+    rows = {"attn_q": s.width, "attn_k": keys, "attn_v": keys, "attn_output": s.width}
+    layer = {name: (n, s.width) for name, n in (rows | {"ffn_gate": s.hidden, "ffn_up": s.hidden}).items()}
+    layer |= {"ffn_down": (s.width, s.hidden), "attn_norm": (s.width,), "ffn_norm": (s.width,)}
+    shapes = {f"blk.{n}.{name}": shape for n in range(s.layers) for name, shape in layer.items()}
+    shapes |= {"token_embd": (s.vocabulary, s.width), "output_norm": (s.width,)}
+    shapes |= {} if is_tied else {"output": (s.vocabulary, s.width)}
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
+def _write(path: Path, s: Shape, tensors: Iterator[tuple[str, np.ndarray, Any]]) -> None:
+    """Each tensor has a name, its data, and its type if the data is bytes."""
+    out = need("gguf").GGUFWriter(path, "llama")
     out.add_context_length(8192)
     out.add_embedding_length(s.width)
     out.add_feed_forward_length(s.hidden)
@@ -81,31 +93,36 @@ def _write(path: Path, s: Shape) -> None:
     out.add_head_count_kv(s.kv_heads)
     out.add_layer_norm_rms_eps(1e-5)
     _add_tokenizer(out, s.vocabulary)
-    rows = {"attn_q": s.width, "attn_k": keys, "attn_v": keys, "attn_output": s.width}
-    layer = {name: (n, s.width) for name, n in (rows | {"ffn_gate": s.hidden, "ffn_up": s.hidden}).items()}
-    layer |= {"ffn_down": (s.width, s.hidden), "attn_norm": (s.width,), "ffn_norm": (s.width,)}
-    shapes = {f"blk.{n}.{name}": shape for n in range(s.layers) for name, shape in layer.items()}
-    shapes |= {"token_embd": (s.vocabulary, s.width), "output_norm": (s.width,)}
-    shapes |= {"output": (s.vocabulary, s.width)} if s is LLAMA_8B else {}
-    for name, shape in shapes.items():
-        dtype = np.dtype("f2" if len(shape) == 2 else "f4")
-        out.add_tensor_info(f"{name}.weight", shape, dtype, prod(shape) * dtype.itemsize)
+    for name, data, kind in tensors:
+        out.add_tensor(name, data, raw_dtype=kind)
     out.write_header_to_file()
     out.write_kv_data_to_file()
-    out.write_ti_data_to_file()
-    pool = np.random.default_rng(0).normal(0, 0.02, 2**22 + 15).astype("f2")  # a prime, so no two rows are the same
-    for n, shape in enumerate(shapes.values()):
-        out.write_tensor_data(np.resize(np.roll(pool, 7919 * n), shape) if len(shape) == 2 else np.ones(shape, "f4"))
+    out.write_tensors_to_file()
     out.close()
 
 
 def _file(folder: str, shape: Shape, kind: str) -> Path:
+    """llama.cpp quantises a thin model of the same depth, and so picks each tensor's type. Quantising the whole would
+    take minutes, so each of its tensors is drawn at random from the thin one's runs of 256 weights.
+    """
     _llama("bench", "--help")
-    whole, path = (Path(folder, f"{shape.width}-{each}.gguf") for each in ("F16", kind))
-    if not whole.exists():
-        _write(whole, shape)
+    plain, quantised, path = (Path(folder, f"{shape.width}-{kind}{end}.gguf") for end in ("-plain", "-thin", ""))
+    thin, rng, is_tied = shape._replace(width=256, hidden=256), np.random.default_rng(0), shape is not LLAMA_8B
+
+    def random(name: str, size: tuple[int, ...]) -> tuple[str, np.ndarray, Any]:
+        return name, rng.normal(0, 0.02, size).astype("f2") if len(size) == 2 else np.ones(size, "f4"), None
+
+    def widened(x: Any, size: tuple[int, ...]) -> tuple[str, np.ndarray, Any]:
+        if len(size) == 1:
+            return random(x.name, size)
+        drawn = x.data.view(np.uint8).take(rng.integers(len(x.data), size=prod(size) // 256), axis=0)
+        return x.name, drawn.reshape(size[0], -1), x.tensor_type
+
     if not path.exists():
-        _llama("quantize", whole, path, kind)
+        _write(plain, thin, itertools.starmap(random, _tensors(thin, is_tied).items()))
+        _llama("quantize", plain, quantised, kind)
+        sizes = _tensors(shape, is_tied)
+        _write(path, shape, (widened(x, sizes[x.name]) for x in need("gguf").GGUFReader(quantised).tensors))
     return path
 
 
