@@ -68,7 +68,9 @@ def _build(group: Group, sources: Sequence[Value]) -> Built:
 
 
 def _number(source: Value, index: Index) -> Expr:
-    return indices.ravel([index[axis] for axis in source.order], [source.shape[axis] for axis in source.order])
+    """An axis of size 1 has no stride, even for a read that is past its end and so is not used."""
+    axes = [axis for axis in source.order if source.shape[axis] != 1]
+    return indices.ravel([index[axis] for axis in axes], [source.shape[axis] for axis in axes])
 
 
 def _domain(group: Group, roots: Index) -> tuple[tuple[int, ...], Index, dict[Expr, Expr]]:

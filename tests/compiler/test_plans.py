@@ -178,3 +178,13 @@ def test_the_parts_of_a_product_go_where_a_larger_value_was():
     plan = ts.explain(lambda x, a, b, c: ts.tanh(ts.tanh(x @ a) @ b).reshape(64, -1) @ c, *arrays, backend="webgpu")
     assert plan.launches[-1].schedule == "merge of parts"
     assert plan.launches[-1].reads == plan.launches[0].writes
+
+
+def test_arrays_that_are_joined_along_a_last_axis_of_one_stay_interleaved():
+    def turned_product(x, w):
+        a, b = ts.split(x.reshape(512, 256, 2), 2, axis=2)
+        return ts.concat([ts.tanh(a) - b, a + ts.tanh(b)], axis=2).reshape(512, 512) @ w
+
+    plan = ts.explain(turned_product, np.ones((512, 512)), np.ones((512, 2048)), backend="webgpu")
+    products = [launch for launch in plan.launches if launch.schedule.startswith("staged")]
+    assert len(plan.launches) > len(products) == 1 and "pick" not in products[0].source
