@@ -97,6 +97,9 @@ class GLSL(Writer):
     def special(self, x: Expr, args: Sequence[str]) -> str | None:
         if x.kind == "select":
             return f"({args[0]} ? {args[1]} : {args[2]})"
+        if x.kind == "byte":
+            is_signed = x.dtype.kind == "i"
+            return f"(({args[0]} << (24 - {args[1]})) >> 24)" if is_signed else f"(({args[0]} >> {args[1]}) & 255u)"
         if x.kind == "fma":
             return f"({args[0]} * {args[1]} + {args[2]})"
         if x.kind == "bitcast":

@@ -35,6 +35,7 @@ _WRITERS: dict[type, Callable[[WGSL, Any], Generated]] = {
     kinds.Strips: maps.strips,
     kinds.ShortRows: pixels.generate,
     kinds.Teams: reductions.teams,
+    kinds.StagedTeams: reductions.teams,
     kinds.Rows: reductions.rows,
     kinds.Direct: contractions.generate,
     kinds.Staged: contractions.generate,

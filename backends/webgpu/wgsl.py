@@ -11,6 +11,7 @@ from twinshade.shared.contract.kernel import Kernel, Operand
 from twinshade.shared.contract.layout import Layout
 from twinshade.shared.contract.plan import Generated, Launch, Storage, bucket
 from twinshade.shared.contract.uniforms import Field
+from twinshade.shared.definitions.forms import Slot
 from twinshade.shared.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, is_wide
 from twinshade.shared.errors import LimitError
 from twinshade.shared.expressions.expr import Expr, Index, const, counter, fresh, variable
@@ -163,6 +164,9 @@ class WGSL(Writer):
             return f"bitcast<{_TYPES[x.dtype]}>({bare(args[0])})"
         if x.kind in ("exp", "exp2") and self.capabilities.loses_nan:
             return self.call(f"{x.kind}_or_nan", args)
+        if x.kind == "byte":  # one instruction on NVIDIA's cards, whose compiler takes a shift and a mask for two
+            shift = f"{x.args[1].value}u" if x.args[1].kind == "const" else f"u32({bare(args[1])})"
+            return f"extractBits({bare(args[0])}, {shift}, 8u)"
         if x.kind == "rsqrt":
             return f"inverseSqrt({bare(args[0])})"
         if x.kind in ("shl", "shr"):
@@ -181,6 +185,12 @@ class WGSL(Writer):
             item = f"array<{item}, {length}>"
         self._shared.append(f"var<workgroup> {name}: {item};")
         return name
+
+    def shared_input(self, stem: str, quads: int) -> tuple[str, Slot]:
+        """An array of floats in workgroup memory, and the slot by which expressions load its quads."""
+        name, number = self.shared(stem, FLOAT32, quads, 4), len(self.kernel.inputs) + len(self._shared)
+        self._shared.append(f"fn fetch{number}(at: i32) -> vec4<f32> {{ return {name}[at]; }}")
+        return name, Slot(number, FLOAT32)
 
     def array(self, name: str, place: int, item: str, is_written: bool = False) -> None:
         """Bind the result, at place 0, or a scratch buffer after it, as an array of `item`."""
@@ -248,8 +258,8 @@ class WGSL(Writer):
         kernel = self.kernel
         outputs = enumerate(kernel.outputs if self._stores else ())
         functions = [self._output(number, *dtypes.as_stored(dtype, layout.quads)) for number, (dtype, _) in outputs]
-        for number in sorted(self.fetched | self.picked):
-            functions += self._input(number, kernel.inputs[number])
+        for number, operand in enumerate(kernel.inputs):
+            functions += self._input(number, operand) if number in self.fetched | self.picked else ()
         self._bindings.sort(key=lambda binding: not binding.is_written)
         reads, writes = (tuple(x.buffer for x in self._bindings if x.is_written == side) for side in (False, True))
         if len(self._bindings) > self.capabilities.bindings:

@@ -50,7 +50,7 @@ def form_cases() -> list[Case]:
         return rng.standard_normal(shape, np.float32)
 
     x, image, same = normal(263, 301), normal(1, 33, 35, 8), [(1, 1)] * 2
-    whole = rng.integers(0, 99, 9001, np.int32)
+    whole, codes = rng.integers(0, 99, 9001, np.int32), rng.integers(0, 256, 42 * 512, np.uint8)
     return [
         Case("map", lambda x: ts.tanh(x) + 1, lambda x: np.tanh(x) + 1, (x,)),
         Case("transposition", lambda x: x.T, lambda x: x.T, (x,)),
@@ -59,6 +59,12 @@ def form_cases() -> list[Case]:
         Case("reduction down columns", lambda x: ts.sum(x, axis=0), lambda x: x.sum(0), (x,)),
         Case("rows", ts.nn.softmax, _softmax, (x,)),
         Case("product", ts.matmul, np.matmul, (normal(131, 37), normal(37, 70))),
+        Case(
+            "packed product",
+            lambda v: ts.packed(codes, "uint4", (42, 1024)) @ ts.nn.softmax(v),
+            lambda v: np.stack([codes & 15, codes >> 4], -1).reshape(42, 1024) @ _softmax(v),
+            (normal(1024),),
+        ),
         Case(
             "convolution",
             lambda x, w: ts.nn.conv2d(x, w, padding="same"),

@@ -13,7 +13,7 @@ from twinshade.shared.contract.layout import Layout
 from twinshade.shared.definitions.fold import Fold
 from twinshade.shared.definitions.forms import Slot, load
 from twinshade.shared.definitions.op import weight
-from twinshade.shared.dtypes import UINT32, is_wide
+from twinshade.shared.dtypes import FLOAT32, UINT32, is_wide
 from twinshade.shared.expressions import indices, rewrite
 from twinshade.shared.expressions.expr import (
     Expr,
@@ -140,6 +140,24 @@ def shares_terms(kernel: Kernel) -> bool:
         return False
     work = [x for x in rewrite.walk(kernel.terms) if x.data and x.kind != "load" and kernel.axis in x.free]
     return 4 <= sum(kernel.index[-1] not in x.free for x in work) < len(work)
+
+
+def common_totals(kernel: Kernel) -> set[Expr]:
+    """Those that are the same for all of several outputs, as a vector's norm is."""
+    found: set[Expr] = set()
+    for fold in kernel.folds if kernel.size > 1 else ():
+        if all(term.free <= found | {kernel.axis} for term in fold.terms):
+            found.update(fold.totals)
+    return found
+
+
+def common_vector(kernel: Kernel) -> Expr | None:
+    """The part of the other folds' terms that is the same for every output, if there is just one."""
+    known = common_totals(kernel) | {kernel.axis}
+    own = [term for term in kernel.terms if not term.free <= known]
+    inside = rewrite.walk(own, lambda x: () if x.free <= known or x.kind == "result" else x.args)
+    found = [x for x in inside if x.free <= known and kernel.axis in x.free and x.data]
+    return found[0] if len(found) == 1 and found[0].dtype is FLOAT32 else None
 
 
 def partial_totals(

@@ -32,6 +32,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "xor": np.bitwise_xor,
     "shl": np.left_shift,
     "shr": np.right_shift,
+    "byte": lambda word, shift: (word >> shift).astype(f"{word.dtype.kind}1").astype(word.dtype),
     "select": np.where,
     "floor": np.floor,
     "ceil": np.ceil,

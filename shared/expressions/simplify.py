@@ -125,6 +125,11 @@ def _bitwise(kind: str, a: Expr, b: Expr) -> Expr:
     return _primitive(kind, a.dtype, (a, b), span)
 
 
+def byte(word: Expr, shift: Value) -> Expr:
+    """The eight bits from `shift` up, which is at most 24. They are signed if the 32-bit word is."""
+    return _primitive("byte", word.dtype, (word, wrap(shift)), (0, 255) if word.dtype is UINT32 else (-128, 127))
+
+
 def is_nan(x: Expr) -> Expr:
     """Tests the bits, because drivers assume that a float equals itself."""
     if x.dtype.kind != "f":
@@ -229,6 +234,8 @@ def rebuild(x: Expr, args: Sequence[Expr]) -> Expr:
         return make(kind, x.dtype, tuple(args), x.value, (x.lo, x.hi))
     if kind == "select":
         return select(*args)
+    if kind == "byte":
+        return byte(*args)
     if kind == "fma":
         return multiply_add(*args)
     if kind == "cast":

@@ -17,11 +17,13 @@ import numpy as np
 
 from twinshade.shared.definitions.forms import Input, Map
 from twinshade.shared.definitions.op import Definition, op
-from twinshade.shared.dtypes import FLOAT32, INT8, INT32, UINT8, DType
+from twinshade.shared.dtypes import FLOAT32, INT8, INT32, UINT8, UINT32, DType
 from twinshade.shared.expressions import indices
 from twinshade.shared.expressions.expr import Expr, Value
-from twinshade.shared.expressions.simplify import bitcast, cast, select
+from twinshade.shared.expressions.simplify import bitcast, byte, cast, select
 from twinshade.shared.shapes import Shape
+
+_ONES = 0x01010101  # in each byte of a word
 
 
 class Field:
@@ -42,6 +44,8 @@ class Field:
     def code(self, number: Expr, bits: int, signed: bool = False) -> Expr:
         """One of the integers of so many bits that fill its words, from the lowest bit up."""
         word, shift = cast(self[number // (32 // bits)], INT32), number % (32 // bits) * bits
+        if bits == 8 and signed:
+            return byte(word, shift)
         return (word << (32 - bits - shift)) >> (32 - bits) if signed else (word >> shift) & (2**bits - 1)
 
     def stripe(self, number: Expr, bits: int, width: int) -> Expr:
@@ -50,15 +54,15 @@ class Field:
         This is a word with that code and three neighbours, one in each byte, so they share whatever is done to it.
         """
         stripes = 8 // bits
-        byte = number // (width * stripes) * width + number % width
-        return (cast(self[byte // 4], INT32) >> (number // width % stripes * bits)) & ((2**bits - 1) * 0x01010101)
+        place = number // (width * stripes) * width + number % width
+        return (cast(self[place // 4], INT32) >> (number // width % stripes * bits)) & ((2**bits - 1) * _ONES)
 
     def striped(self, number: Expr, bits: int, width: int) -> Expr:
         return _own_byte(number, self.stripe(number, bits, width))
 
 
 def _own_byte(number: Expr, word: Expr) -> Expr:
-    return (word >> (number % 4 * 8)) & 255
+    return cast(byte(cast(word, UINT32), number % 4 * 8), INT32)
 
 
 class Format(NamedTuple):
@@ -144,9 +148,10 @@ def _q5_k(j: Expr, d: Field, scales: Field, codes: Field) -> Expr:
 
 
 def _q6_k(j: Expr, codes: Field, scales: Field, d: Field) -> Expr:
+    """A code is offset by 32. At the top of a signed byte, flipping its first bit takes that off for four at once."""
     low, high = codes, codes.after(32)
-    code = _own_byte(j, low.stripe(j, 4, 64) | (high.stripe(j, 2, 32) << 4))
-    return d[0] * scales.code(j // 16, 8, signed=True) * (code - 32)
+    word = ((low.stripe(j, 4, 64) << 2) | (high.stripe(j, 2, 32) << 6)) ^ (128 * _ONES)
+    return d[0] * scales.code(j // 16, 8, signed=True) * 0.25 * byte(word, j % 4 * 8)
 
 
 _LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.int8)

@@ -1,11 +1,14 @@
 """On hardware, a matrix times a vector takes in what comes before and after it, to save their launches."""
 
+import gguf
 import numpy as np
 import pytest
 from scipy.special import softmax
-from support import assert_close, pretending
+from support import assert_close, offered, pretending
 
 import twinshade as ts
+from twinshade.backends.webgpu import target
+from twinshade.backends.webgpu.schedules import choices
 
 
 def rms(x):
@@ -55,6 +58,31 @@ def test_a_product_is_written_straight_into_its_place(terms, rng):
     want[7] = np.concatenate([w[:, 0], w @ rms(x)])
     assert_close(got, want)
     assert len(profile.launches) == 1
+
+
+@pytest.mark.parametrize("subgroups", [False, True])
+@pytest.mark.parametrize(("format", "threads"), [("q4_k", 2**16), ("q4_k", 2**8), ("q6_k", 2**8), ("q4_0", 2**16)])
+def test_the_vector_of_a_packed_matrix_passes_through_workgroup_memory(format, threads, subgroups, rng, monkeypatch):
+    """Fewer threads get longer runs. The last workgroup has teams with no rows."""
+    kind = gguf.GGMLQuantizationType[format.upper()]
+    block, nbytes = gguf.GGML_QUANT_SIZES[kind]
+    raw = rng.integers(0, 256, (46 * 1024 // block, nbytes), np.uint8)
+    (raw[:, -2:] if format == "q6_k" else raw[:, : 2 + 2 * (format == "q4_k")]).view("f2")[:] = 1e-3
+    x, w = rng.standard_normal(1024, np.float32), gguf.dequantize(raw, kind).reshape(46, 1024)
+    monkeypatch.setenv("TWINSHADE_CACHE", "off")
+    monkeypatch.setattr(choices, "PACKED_THREADS", threads)
+
+    @ts.jit
+    def gated(x, w):
+        h = ts.nn.rms_norm(x, x)
+        return (w[:23] @ h) * (w[23:] @ h)
+
+    monkeypatch.setattr(target, "_generate", target._generate.__wrapped__)
+    with pretending("webgpu", subgroups=subgroups and offered("subgroups")):
+        arrays = ts.asarray(x), ts.packed(raw, format, w.shape)
+        (launch,) = ts.explain(gated, *arrays, portable=False).launches
+        assert "var<workgroup> vector" in launch.source
+        assert_close(gated(*arrays), (w[:23] @ (h := rms(x) * x)) * (w[23:] @ h))
 
 
 def test_a_large_product_leaves_the_norm_its_own_launch():

@@ -29,6 +29,7 @@ from .kinds import (
     ScanBlocks,
     Schedule,
     ShortRows,
+    StagedTeams,
     Strips,
     Teams,
 )
@@ -38,6 +39,7 @@ LARGE = 2**16  # elements; below this a tile only makes the program longer
 COSTLY = 16  # operations on data that the elements of a short row share
 SHORT_AXIS = 32  # terms, below which a reduction takes a thread per output
 BUSY_THREADS = 2**18  # about what a large GPU keeps in flight
+PACKED_THREADS = 2**16  # the same, of those that unpack long runs in many registers
 WARP = 32  # threads that should read one unbroken run
 ACROSS = 8  # output quads side by side, when members take turns down columns
 DOWN = 8  # terms that a member takes at each of those turns: enough loads in flight to fill an H200's bandwidth
@@ -171,6 +173,8 @@ def _reductions(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
     usual = lcm(kernel.shape[-1], 4) // 4 if lanes.shares_terms(kernel) else 1
     run = fetched if is_along else DOWN if kernel.work >= 2**20 else 1
     shuffles = _may_shuffle(kernel, device) and is_along
+    if is_along and run > 4:
+        yield from _staged_teams(kernel, device, run, shuffles)
     for span in (usual, 2 if usual == 1 else 1):
         threads, quads = _most_threads(kernel, device, 4 * span), ceil_div(kernel.size, 4 * span)
         team = _team_along(kernel.extent, run, threads, quads) if is_along else _team_down(kernel, threads, quads, span)
@@ -179,6 +183,24 @@ def _reductions(kernel: Kernel, device: Capabilities) -> Iterator[Schedule]:
         for size in (threads, threads // 2)[:: -1 if is_along and run > 4 else 1]:  # long runs take many registers
             teams = (n for n in (team, team * 2, team // 2, team // 4) if 1 < n <= size >= team)
             yield from (Teams(size, n, span, run, shuffles) for n in teams)
+
+
+def _staged_teams(kernel: Kernel, device: Capabilities, fetched: int, shuffles: bool) -> Iterator[Schedule]:
+    """For a matrix of under a byte an element, whose product waits for instructions and not for memory.
+
+    Long runs share each block's scale among more terms. They are as long as leaves enough threads to fill the device.
+    """
+    position, extent, quads = kernel.main_position(kernel.terms), kernel.extent, ceil_div(kernel.size, 4)
+    assert position is not None and kernel.axis is not None
+    first, later = (rewrite.substitute(position, {kernel.axis: const(k)}) for k in (0, 256))
+    if (later - first).hi >= 256 // 4 or kernel.is_wide or lanes.common_vector(kernel) is None:
+        return
+    run = gcd(max(min(power_of_two(quads * extent // PACKED_THREADS), 64), fetched), extent)
+    team = gcd(min(max(power_of_two(PACKED_THREADS // quads), WARP), 128), extent // run)
+    room = device.workgroup_bytes // 4 - extent - 4 * extent // run
+    sizes = [n for n in (512, 256, 128) if team >= WARP // 2 and 4 * n * len(kernel.terms) <= room]
+    sizes.sort(key=lambda size: ceil_div(quads * team, size * products.CORES) * (size + 128))  # the busiest core's time
+    yield from (StagedTeams(size, team, 1, run, shuffles) for size in sizes)
 
 
 def _may_shuffle(kernel: Kernel, device: Capabilities) -> bool:

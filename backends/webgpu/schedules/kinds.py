@@ -59,6 +59,11 @@ class Teams(Simple):
 
 
 @dataclass(frozen=True)
+class StagedTeams(Teams):
+    """The same, where a vector that all the teams read passes through workgroup memory."""
+
+
+@dataclass(frozen=True)
 class Rows(Simple):
     """A `team` of threads for each row. Up to `held` quads of it stay in a member's registers."""
 

@@ -127,7 +127,7 @@ def streams(matrices: Matrices, device: Capabilities) -> Iterator[Schedule]:
             yield from (replace(tiles, parts=count) for count in parts(groups, 4 * tiles.keys))
     if m < 4 * FEW_QUERIES:
         width = min(max(power_of_two(n), 4), 256)
-        for most in (256, 128):
+        for most in (128, 256) if k > SHORT_STREAM else (256, 128):
             threads = max(min(power_of_two(k), most), width // 4, 32)
             groups = matrices.batch * m * ceil_div(n, width)
             yield from (StreamRows(threads, width, count) for count in parts(groups, threads))
