@@ -39,6 +39,7 @@ class Submissions:
         self._work = 0.0  # of the open one, as a share of what a watchdog allows
         self._unsent: set[Pages] = set()
         self._shared = self._room = 0  # runs in the coming submission, and how many of them are still to come
+        self._unawaited = 0  # dispatches since the last flush
         self._last = -math.inf
 
     def turn_page(self, pages: Pages, words: HostArray) -> None:
@@ -54,7 +55,9 @@ class Submissions:
         is_alone = time.perf_counter() - self._last > _BURST_GAP
         if is_alone:
             self._shared, self._room = _FIRST_SHARED - 1, 1
-        cuts = range(_PIECE, len(dispatches) - _PIECE // 2 if is_alone else 0, _PIECE)
+        piece = max(_PIECE, self._unawaited // 8)  # a host that is far ahead of its reads gains nothing from pieces
+        cuts = range(piece, len(dispatches) - piece // 2 if is_alone else 0, piece)
+        self._unawaited += len(dispatches)
         if cuts or self._work + work > 1:
             for number, (dispatch, share) in enumerate(zip(dispatches, shares, strict=True)):
                 if number in cuts or self._work + share > 1:
@@ -86,7 +89,7 @@ class Submissions:
 
     def flush(self) -> None:
         self.submit(everything=True)
-        self._last = -math.inf
+        self._last, self._unawaited = -math.inf, 0
 
     def _close(self) -> None:
         if self._held[-1]:

@@ -7,7 +7,7 @@ import numpy as np
 
 import twinshade as ts
 from twinshade.text.passes import Cache, Passes
-from twinshade.text.sampling import Sampling, advance
+from twinshade.text.sampling import Drawn, Sampling
 
 AHEAD = 16  # the most steps between two read-backs
 _PATIENCE = 0.025  # seconds of steps for which a reader may be kept waiting
@@ -34,14 +34,14 @@ def continuation(
     cache.tokens = list(prompts[0][:-1])
 
     seen = None if how.repetition_penalty is None else _marked(prompts, passes.config.vocabulary)
-    recent = ts.asarray(np.repeat(tokens[:, -1:], AHEAD, axis=1))
+    drawn = Drawn(ts.asarray(np.repeat(tokens[:, -1:], AHEAD, axis=1)), seen)
+    how = ts.tree_map(lambda x: ts.asarray(x) if type(x) is float else x, how)  # once, and not at every step
     last, done, steps = prompts[0][-1], 0, 1
     while done < count:
         steps, start = min(steps, count - done), time.perf_counter()
         for number in range(done, done + steps):
-            logits = passes.step(cache, recent, length + number, pads)
-            recent, seen = advance(logits, recent, seen, key, float(number), how)
-        new = np.asarray(recent)[:, -steps:]
+            drawn = passes.step(cache, drawn, length + number, pads, key, how)
+        new = np.asarray(drawn.recent)[:, -steps:]
         each, done = (time.perf_counter() - start) / steps, done + steps
         steps = min(max(int(_PATIENCE / each), 1), AHEAD)
         for column in new.T.tolist():

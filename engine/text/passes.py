@@ -1,7 +1,7 @@
 """The decoder's jitted passes, and the cache that they fill.
 
 A prompt goes through one jitted layer many times, so a new length is quick to trace. A step of generating is one plan
-for the whole model, so that a token costs the host one replay.
+for the whole model and its sampling, so that a token costs the host one replay.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ import numpy as np
 import twinshade as ts
 from twinshade.text import decoder
 from twinshade.text.config import Config
+from twinshade.text.sampling import Drawn, Sampling, advance
 from twinshade.text.weights import Layer, Weights
 
 CHUNK = 512  # tokens of a prompt that go through together, in all of a batch's rows
@@ -58,9 +59,10 @@ class Passes:
                 x, caches[n] = layer(w, x, caches[n], turns[window is not None], mark, pads, window)
             return x
 
-        def step(recent: ts.Array, caches: list[ts.Array], mark: int, pads: Any) -> Any:
-            x = through(start, layer, recent[:, -1:], caches, mark, pads)
-            return decoder.logits(c, weights, x[:, 0]), caches
+        def step(drawn: Drawn, caches: list[ts.Array], mark: int, pads: Any, key: ts.Array, how: Sampling) -> Any:
+            x = through(start, layer, drawn.recent[:, -1:], caches, mark, pads)
+            own = ts.random.fold_in(key, ts.asarray(mark - _floor(caches[0])))
+            return advance(decoder.logits(c, weights, x[:, 0]), drawn, own, how), caches
 
         jitted = (
             ts.jit(start, dynamic={"tokens": {1: "count"}, "mark": True}),
@@ -93,9 +95,9 @@ class Passes:
             cache.layers = layers
             yield x
 
-    def step(self, cache: Cache, recent: ts.Array, end: int, pads: Any) -> ts.Array:
-        """The logits that follow the last of each row of `recent`, which goes in the cache before `end`."""
-        self.reserve(cache, recent.shape[0], end)
+    def step(self, cache: Cache, drawn: Drawn, end: int, pads: Any, key: ts.Array, how: Sampling) -> Drawn:
+        """Put each row's latest token in the cache before `end`, and draw the next."""
+        self.reserve(cache, drawn.recent.shape[0], end)
         mark = end + _floor(cache.layers[0])
-        logits, cache.layers = self._step(recent, cache.take(), mark, pads)
-        return logits
+        drawn, cache.layers = self._step(drawn, cache.take(), mark, pads, key, how)
+        return drawn

@@ -74,15 +74,16 @@ def choose(logits: ts.Array, seen: ts.Array | None, key: ts.Array, how: Sampling
     return drawn if tokens is None else ts.take_along_axis(tokens, drawn[:, None], axis=1)[:, 0]
 
 
-@ts.jit
-def advance(
-    logits: ts.Array, recent: ts.Array, seen: ts.Array | None, key: ts.Array, number: float, how: Sampling
-) -> tuple[ts.Array, ts.Array | None]:
-    """Shift a new token into each row of `recent`. `seen` marks the tokens that a row has had.
+class Drawn(NamedTuple):
+    """What one step of generating hands the next."""
 
-    The step's `number` is a float, since that reaches a replay with neither an upload nor a new plan.
-    """
-    token = choose(logits, seen, ts.random.fold_in(key, ts.asarray(number).astype(ts.int32)), how)[:, None]
+    recent: ts.Array  # each row's latest tokens
+    seen: ts.Array | None  # marks the tokens that a row has had
+
+
+def advance(logits: ts.Array, drawn: Drawn, key: ts.Array, how: Sampling) -> Drawn:
+    recent, seen = drawn
+    token = choose(logits, seen, key, how)[:, None]
     if seen is not None:
         seen = seen | (ts.arange(seen.shape[1]) == token)
-    return ts.concat([recent[:, 1:], token], axis=1), seen
+    return Drawn(ts.concat([recent[:, 1:], token], axis=1), seen)
