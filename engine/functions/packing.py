@@ -1,6 +1,7 @@
 """Arrays that keep a file's few bits for each element, and arrays that keep no copy on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from math import prod
 from typing import Any
 
@@ -20,6 +21,7 @@ from twinshade.shared.ops.packing import FORMATS, unpack
 from twinshade.shared.shapes import Shape, ceil_div
 
 _SLAB = 2**18  # elements that are encoded at once, which bounds the temporaries
+_COPIED = 2**20  # bytes that a thread takes at a time
 
 
 def packed(data: Any, format: str, shape: int | Shape) -> Array:
@@ -55,9 +57,25 @@ def from_bytes(raw: HostArray, name: str, shape: int | Shape, is_lent: bool = Fa
     if not size:
         return Array(data_node(np.empty(shape, format.dtype)))
     records = (np.pad(raw, (0, -raw.size % record.itemsize)) if raw.size % record.itemsize else raw).view(record)
-    parts = [data_node(to_host(records[field], op=op, copy=is_lent).reshape(-1)) for field in format.names]
+    is_one_run = len(format.names) == 1 and records.flags.aligned and not is_lent
+    fields = [records[format.names[0]]] if is_one_run else _fields(records, format.names)
+    parts = [data_node(field.reshape(-1)) for field in fields]
     definition = define(unpack, name, shape, *(part.spec for part in parts))
     return Array(Packing(((definition, len(parts)),)).of(iter(parts), current_choice()))
+
+
+def _fields(records: HostArray, names: Sequence[str]) -> list[HostArray]:
+    """A copy of each. Threads take slabs, since one would spend most of a model's loading here, on page faults."""
+    fields = [np.empty_like(records[name], order="C") for name in names]
+    step = _COPIED // records.itemsize
+
+    def copy(first: int) -> None:
+        for name, field in zip(names, fields, strict=True):
+            field[first : first + step] = records[name][first : first + step]
+
+    with ThreadPoolExecutor(4, "twinshade-pack") as threads:
+        list((threads.map if len(records) > step else map)(copy, range(0, len(records), step)))
+    return fields
 
 
 def _check_rows(op: str, name: str, shape: Shape) -> None:

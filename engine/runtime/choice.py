@@ -158,16 +158,15 @@ def open_early() -> None:
     Only WebGPU's does, since on some systems a GL context ends with the thread that made it.
     """
 
-    def open_quietly(info: DeviceInfo) -> None:
-        with _opening, suppress(BackendError):
-            _open(info)
-
-    if (choice := current_choice()).backend in ("auto", "webgpu"):
-        check_process()
+    def open_quietly() -> None:
         with _opening, suppress(BackendError):
             for info in choice._matches("webgpu")[:1]:
                 if info.hardware:
-                    threading.Thread(target=open_quietly, args=(info,), name="twinshade-open").start()
+                    _open(info)
+
+    if (choice := current_choice()).backend in ("auto", "webgpu"):
+        check_process()
+        threading.Thread(target=open_quietly, name="twinshade-open").start()
 
 
 def choosing(choice: Choice) -> AbstractContextManager[None]:
