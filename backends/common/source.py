@@ -111,7 +111,7 @@ class Writer(ABC):
 
     @property
     def heading(self) -> str:
-        return f"// {', '.join(map(identifier, self.kernel.ops))}"
+        return f"// {', '.join(map(identifier, dict.fromkeys(self.kernel.ops)))}"
 
     def line(self, text: str) -> None:
         self.lines.append("  " * (len(self._scopes) - 1) + text)

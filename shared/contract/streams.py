@@ -64,7 +64,7 @@ class Stream(Matrices):
         corners = product(*((start, start + (count - 1)) for start, count in zip(first, size, strict=True)))
         seen = first[1] < self.k
         for tests in zip(*rewrite.spread(self.conditions, [self._lane(batch, *at) for at in corners]), strict=True):
-            seen &= reduce(or_, tests)
+            seen &= reduce(or_, dict.fromkeys(tests))
         return seen
 
 
