@@ -29,8 +29,7 @@ def continuation(
     first = reusable(cache, prompts[0])
     del cache.tokens[first:]
     passes.reserve(cache, batch, length)
-    for _ in passes.read(cache, tokens[:, :-1], first, pads):
-        pass
+    passes.fill(cache, tokens[:, :-1], first, pads)
     cache.tokens = list(prompts[0][:-1])
 
     seen = None if how.repetition_penalty is None else _marked(prompts, passes.config.vocabulary)

@@ -53,22 +53,28 @@ class Passes:
         def layer(w: Layer, x: ts.Array, cache: ts.Array, turn: Any, mark: int, pads: Any, window: int | None) -> Any:
             return decoder.layer(c, w, x, cache, turn, mark - _floor(cache), pads, window)
 
-        def through(start: Any, layer: Any, tokens: Any, caches: list[ts.Array], mark: int, pads: Any) -> ts.Array:
+        def fill(w: Layer, x: ts.Array, cache: ts.Array, turn: Any, mark: int, pads: Any, window: int | None) -> Any:
+            """A last layer whose output nobody reads, so that only its keys and values are computed."""
+            return None, layer(w, x, cache, turn, mark, pads, window)[1]
+
+        def through(
+            start: Any, layer: Any, last: Any, tokens: Any, caches: list[ts.Array], mark: int, pads: Any
+        ) -> Any:
             x, turns = start(tokens, mark, _floor(caches[0]))
             for n, (w, window) in enumerate(zip(weights.layers, c.windows, strict=True)):
-                x, caches[n] = layer(w, x, caches[n], turns[window is not None], mark, pads, window)
+                run = last if w is weights.layers[-1] else layer
+                x, caches[n] = run(w, x, caches[n], turns[window is not None], mark, pads, window)
             return x
 
         def step(drawn: Drawn, caches: list[ts.Array], mark: int, pads: Any, key: ts.Array, how: Sampling) -> Any:
-            x = through(start, layer, drawn.recent[:, -1:], caches, mark, pads)
+            x = through(start, layer, layer, drawn.recent[:, -1:], caches, mark, pads)
             own = ts.random.fold_in(key, ts.asarray(mark - _floor(caches[0])))
             return advance(decoder.logits(c, weights, x[:, 0]), drawn, own, how), caches
 
-        jitted = (
-            ts.jit(start, dynamic={"tokens": {1: "count"}, "mark": True}),
-            ts.jit(layer, donate="cache", dynamic={"x": {1: "count"}, "turn": {0: "count"}, "mark": True}),
-        )
-        self._chunk = lambda *arguments: through(*jitted, *arguments)
+        self._start = ts.jit(start, dynamic={"tokens": {1: "count"}, "mark": True})
+        dynamic = {"x": {1: "count"}, "turn": {0: "count"}, "mark": True}
+        self._layer, self._fill = (ts.jit(fn, donate="cache", dynamic=dynamic) for fn in (layer, fill))
+        self._through = through
         self._step = ts.jit(step, donate="caches", dynamic={"mark": True})
         self.logits = ts.jit(lambda x: decoder.logits(c, weights, x), dynamic={"x": 0})
 
@@ -85,13 +91,21 @@ class Passes:
             ts.compute(layers[n])
         cache.layers = layers
 
-    def read(self, cache: Cache, tokens: Any, first: int = 0, pads: Any = None) -> Iterator[ts.Array]:
-        """Put `tokens[:, first:]` in the cache a chunk at a time, and give the last layer's output for each."""
+    def read(self, cache: Cache, tokens: Any) -> Iterator[ts.Array]:
+        """Put the tokens in the cache a chunk at a time, and give the last layer's output for each."""
+        return self._chunks(self._layer, cache, tokens, 0, None)
+
+    def fill(self, cache: Cache, tokens: Any, first: int, pads: Any) -> None:
+        """The same for `tokens[:, first:]`, with no output."""
+        list(self._chunks(self._fill, cache, tokens, first, pads))
+
+    def _chunks(self, last: Any, cache: Cache, tokens: Any, first: int, pads: Any) -> Iterator[ts.Array]:
         batch, length = tokens.shape
         size = max(CHUNK // batch, 1)
         for start in range(first, length, size):
             chunk, layers = np.ascontiguousarray(tokens[:, start : start + size]), cache.take()
-            x = self._chunk(chunk, layers, start + chunk.shape[1] + _floor(layers[0]), pads)
+            mark = start + chunk.shape[1] + _floor(layers[0])
+            x = self._through(self._start, self._layer, last, chunk, layers, mark, pads)
             cache.layers = layers
             yield x
 
