@@ -9,7 +9,7 @@ from collections.abc import Callable
 from twinshade.shared.dtypes import FLOAT64, is_wide
 from twinshade.shared.expressions.expr import Expr
 
-from . import casts, elementary, floats, integers
+from . import casts, elementary, floats, integers, native
 from .routines import Routine, traced
 
 __all__ = ["Routine", "routine_for"]
@@ -21,6 +21,6 @@ def routine_for(x: Expr, is_native: bool) -> Routine | None:
     if x.kind == "cast" and (is_wide(x.dtype) or is_wide(x.args[0].dtype)):
         return None if is_native else traced(casts.to, (x.args[0].dtype,), x.dtype)
     if function is None and x.args and is_wide(operand := x.args[0].dtype):
-        paired = {} if is_native else (floats if operand is FLOAT64 else integers).PRIMITIVES
-        function = elementary.PRIMITIVES.get(x.kind) or paired.get(x.kind)
+        own = (native if is_native else floats if operand is FLOAT64 else integers).PRIMITIVES
+        function = own.get(x.kind) or elementary.PRIMITIVES.get(x.kind)
     return None if function is None else traced(function, tuple(arg.dtype for arg in x.args))

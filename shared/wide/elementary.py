@@ -1,4 +1,4 @@
-"""The elementary functions of a float64. Pairs and native types both use these, since shaders have none.
+"""The elementary functions of a float64, since shaders have none. Native types replace only a few of these.
 
 Ranges are reduced, and Taylor's series summed, in fixed point with 62 bits after the point. That has bits to spare,
 costs less than floats made of words, and leaves a compiler nothing to rearrange.
@@ -26,7 +26,7 @@ def _arccot(n: int, bits: int = 1300) -> Fraction:
 
 
 _PI = 16 * _arccot(5) - 4 * _arccot(239)  # Machin's formula
-_LN2, _LN10 = (Fraction(Context(prec=40).ln(n)) for n in (2, 10))
+LN2, _LN10 = (Fraction(Context(prec=40).ln(n)) for n in (2, 10))
 
 
 def _fixed(number: Fraction | int, bits: int = 62) -> Expr:
@@ -75,7 +75,7 @@ def _two_to_the(exact: Expr, rough: Expr) -> Expr:
     """The exponent is known in float32, and in fixed point but for a multiple of 4."""
     whole = cast(unary("round", binary("min", binary("max", rough, -1100), 1100)), INT32)
     rest = cast(exact - (cast(whole, UINT64) << 62), INT64)
-    terms = [_fixed(_LN2**n / math.factorial(n)) for n in range(15)]
+    terms = [_fixed(LN2**n / math.factorial(n)) for n in range(15)]
     return rounded(_series(terms, cast(abs(rest), UINT64) << 2, rest < 0), whole - 62, False)
 
 
@@ -87,7 +87,7 @@ def _exponential(x: Expr, factor: Fraction, halved: int = 0) -> Expr:
 
 
 def _exp(x: Expr) -> Expr:
-    return _exponential(x, 1 / _LN2)
+    return _exponential(x, 1 / LN2)
 
 
 def _exp2(x: Expr) -> Expr:
@@ -98,21 +98,21 @@ def _expm1(x: Expr) -> Expr:
     digits, exponent = normal_parts(x)
     ratio = _series(_over_factorials(range(1, 19)), shifted(digits, exponent + 64), signbit(x))
     near = rounded(high_product(digits, ratio), exponent + 2, signbit(x))
-    return select(_is_within(x, 0.7), near, maths.exp(x) - 1)
+    return select(is_within(x, 0.7), near, maths.exp(x) - 1)
 
 
-def _is_within(x: Expr, bound: float) -> Expr:
+def is_within(x: Expr, bound: float) -> Expr:
     """By its bits, so that no compiler takes NaN for small."""
     return size_bits(x) < size_bits(const(bound, FLOAT64))
 
 
 def _sinh(x: Expr) -> Expr:
-    half = _exponential(abs(x), 1 / _LN2, 1)
-    return select(_is_within(x, 1), _odd(x, _over_factorials(range(1, 21, 2))), copysign(half - 0.25 / half, x))
+    half = _exponential(abs(x), 1 / LN2, 1)
+    return select(is_within(x, 1), _odd(x, _over_factorials(range(1, 21, 2))), copysign(half - 0.25 / half, x))
 
 
 def _cosh(x: Expr) -> Expr:
-    half = _exponential(abs(x), 1 / _LN2, 1)
+    half = _exponential(abs(x), 1 / LN2, 1)
     return half + 0.25 / half
 
 
@@ -133,7 +133,7 @@ def _log2_parts(x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
     scale = leading_zeros(gap) - 10
     scale -= cast(gap << scale >= m + one, INT32)
     s = long_division(gap << scale, m + one, 64)[0]
-    ratio = _series(_over_odd_numbers(12, 2 / _LN2), _square(s, -64 - scale))
+    ratio = _series(_over_odd_numbers(12, 2 / LN2), _square(s, -64 - scale))
     return exponent + 63 + cast(is_below, INT32), high_product(s, ratio), -62 - scale, is_below
 
 
@@ -149,7 +149,7 @@ def _logarithm(x: Expr, factor: Fraction) -> Expr:
 
 
 def _log(x: Expr) -> Expr:
-    return _logarithm(x, _LN2)
+    return _logarithm(x, LN2)
 
 
 def _log2(x: Expr) -> Expr:
@@ -157,12 +157,12 @@ def _log2(x: Expr) -> Expr:
 
 
 def _log10(x: Expr) -> Expr:
-    return _logarithm(x, _LN2 / _LN10)
+    return _logarithm(x, LN2 / _LN10)
 
 
 def _log1p(x: Expr) -> Expr:
-    near = select(_is_within(x, 2.0**-54), x, 2 * _odd(x / (2 + x), _over_odd_numbers(12)))
-    return select(_is_within(x - 0.06, 0.35), near, maths.log(1 + x))
+    near = select(is_within(x, 2.0**-54), x, 2 * _odd(x / (2 + x), _over_odd_numbers(12)))
+    return select(is_within(x - 0.06, 0.35), near, maths.log(1 + x))
 
 
 def _power(x: Expr, y: Expr) -> Expr:
@@ -198,7 +198,7 @@ def _sine(x: Expr, quarters: Expr) -> Expr:
     turned = (high + 2**61) >> 62
     is_back = cast(high - (turned << 62), INT64) < 0
     high, low = (select(is_back, ~word, word) for word in (high - (turned << 62), low))
-    zeros, is_small = leading_zeros(high), _is_within(x, math.pi / 4)
+    zeros, is_small = leading_zeros(high), is_within(x, math.pi / 4)
     angle = high_product((high << zeros) | (low >> -zeros), _fixed(_PI)), -61 - zeros
     digits, exponent = (select(is_small, own, reduced) for own, reduced in zip(normal_parts(x), angle, strict=True))
     quarters += select(is_small, 0, cast(turned, INT32))

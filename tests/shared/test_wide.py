@@ -53,8 +53,9 @@ def test_casts_round_once(way, rng):
         check(lambda x, name=name: x.astype(exact(np.dtype(name))), [x], 0, lambda x, name=name: x.astype(name))
 
 
-def test_an_elementary_function_is_within_four_units(way, rng):
-    check_elementary("exp", rng)
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_an_elementary_function_is_within_four_units(name, way, rng):
+    check_elementary(name, rng)
 
 
 def test_each_form_keeps_64_bits(way, rng):
