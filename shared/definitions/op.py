@@ -184,6 +184,8 @@ class Definition:
     def cost(self) -> int:
         """Operations on data for one element or term. It is 0 for a view, which only moves elements."""
         arrays = sum(x.kind == "load" and bool(x.args) for x in self.expressions)
+        if self.value.kind == "load" and arrays == 1 and not self.is_costly:  # even where scalars say which elements
+            return 0
         work = sum(
             weight(x)
             for x in self.expressions
