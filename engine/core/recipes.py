@@ -92,7 +92,7 @@ def remembered(function: Callable[..., Array], options: Hashable, *arrays: Array
     return Array(*follow(entry.recipe, nodes))
 
 
-def traced(function: Callable[..., Array], options: Hashable, specs: Specs) -> Recipe | None:
+def traced(function: Callable[..., Array], options: Any, specs: Specs) -> Recipe | None:
     """None if it needs the values, or makes other data than scalars."""
     given: list[Array] = []
     for spec in specs:

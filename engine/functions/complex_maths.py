@@ -60,7 +60,7 @@ def sqrt(z: Array) -> Array:
 def _spun(z: Array, along: Array, across: Array) -> Array:
     """along × cos(y) + i across × sin(y), for z = x + iy. With no angle, an infinite x still decides the size."""
     cosine, sine = xp.cos(z.imag), xp.sin(z.imag)
-    is_lost = comparisons.isnan(sine) & (comparisons.isinf(z.real) | (z.real == 0))
+    is_lost = ~comparisons.isfinite(z.imag) & (comparisons.isinf(z.real) | (z.real == 0))
     real = logic.where(is_lost & ((along == 0) | comparisons.isinf(along)), along, along * cosine)
     return complex(real, logic.where(is_lost & (across == 0), across, _times(sine, across)))
 

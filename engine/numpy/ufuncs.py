@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -33,6 +33,7 @@ from twinshade.numpy.operands import (
     value,
     wrap,
 )
+from twinshade.numpy.planes import traced_by_planes
 from twinshade.shared import dtypes
 from twinshade.shared.definitions.op import Spec
 from twinshade.shared.dtypes import BOOL, INT32, DType, HostArray
@@ -93,7 +94,8 @@ def _recipe(function: "ufunc", *kinds: Any) -> tuple[Recipe, list[tuple[int, int
         specs += [Spec((), dtype), None][:parts]
         numbers += [(n, part, dtype) for part in range(parts)]
     exponent = given[-1][1:] if type(given[-1]) is tuple else ()
-    recipe = traced(_computed, (function._function, loop, tuple(order), *exponent), specs)
+    options, is_complex = (function._function, loop, tuple(order), *exponent), loop[0].kind == "c" and not own.signature
+    recipe = (partial(traced_by_planes, own.__name__) if is_complex else traced)(_computed, options, specs)
     return recipe and (recipe, numbers)
 
 

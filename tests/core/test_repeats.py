@@ -181,3 +181,14 @@ def test_views_at_new_places_trace_no_op():
     assert define.cache_info().misses == before
     sweep(theirs, range(4, 12))
     assert ours.tolist() == theirs.tolist()
+
+
+def test_a_complex_function_is_an_op_for_each_plane(backend):
+    parts = [0.0, -1.5, 2.0, np.inf, np.nan]
+    z = np.array([complex(a, b) for a in parts for b in parts], "c8")
+    for function, operands in [(tn.exp, [z]), (tn.multiply, [z, z[:, None]]), (tn.divide, [z.real, 2 - 1j])]:
+        with ts.profile() as profile, np.errstate(all="ignore"):
+            found = np.asarray(function(*(tn.array(x) if np.ndim(x) else x for x in operands)))
+            expected = getattr(np, function.__name__)(*operands)
+        assert len(profile.launches) <= 2
+        np.testing.assert_allclose(found.view("f4"), expected.view("f4"), 1e-5)
