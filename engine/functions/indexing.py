@@ -18,7 +18,7 @@ from twinshade.core.recipes import remembered
 from twinshade.functions import bounding, logic, sets
 from twinshade.functions.gathering import check_index, gather_block, host_indices, locate
 from twinshade.functions.scattering import as_update, as_values, scatter_block
-from twinshade.functions.sets import count_chosen, places_chosen
+from twinshade.functions.sets import count_chosen
 from twinshade.functions.shaping import moveaxis, regrouped, reshape, stretch, with_rank
 from twinshade.functions.slicing import Span, read_box, span_of, write_box
 from twinshade.shared.dtypes import BOOL
@@ -176,9 +176,8 @@ def _leading_mask(x: Array, key: Any) -> Array | None:
     return mask if type(mask) is Array and mask.dtype is BOOL and mask.shape == x.shape[: mask.ndim] else None
 
 
-def _rows_chosen(options: tuple[int, int], x: Array, seen: Array) -> Array:
-    rank, count = options
-    return gather_block(_OP, x, locate(_OP, [places_chosen(seen, count)], (seen.size,), "clamp"), 0, rank)
+def _rows_chosen(rank: int, x: Array, places: Array) -> Array:
+    return gather_block(_OP, x, locate(_OP, [places], (prod(x.shape[:rank]),), "clamp"), 0, rank)
 
 
 def getitem(x: Array, key: Any) -> Array:
@@ -188,8 +187,7 @@ def getitem(x: Array, key: Any) -> Array:
         found = remembered(_read_at, parts, x, *indices)
         return found if indices else as_view(x, found)
     if (mask := _leading_mask(x, key)) is not None:
-        seen, count = count_chosen(mask)
-        return remembered(_rows_chosen, (mask.ndim, count), x, seen)
+        return remembered(_rows_chosen, mask.ndim, x, count_chosen(mask).places)
     return _read(_Selection(x, key))
 
 
@@ -210,9 +208,9 @@ def _masked(box: Array, mask: Any, values: Array, axis: int) -> Array:
     """`box` with `values` where a mask of one axis holds. Each place counts the mask to find its own, so none sorts."""
     if values.shape[axis] == 1:  # every place gets the same, so their number does not matter and is not read
         return remembered(_filled, axis, box, as_array(mask, _ASSIGNMENT), values)
-    seen, count = count_chosen(mask)
-    values = stretch(_ASSIGNMENT, values, along(box.shape, axis, count))
-    return remembered(_spread, axis, box, as_array(mask, _ASSIGNMENT), values, seen) if count else box
+    chosen = count_chosen(mask)
+    values = stretch(_ASSIGNMENT, values, along(box.shape, axis, chosen.count))
+    return remembered(_spread, axis, box, as_array(mask, _ASSIGNMENT), values, chosen.seen) if chosen.count else box
 
 
 def _filled(axis: int, box: Array, mask: Array, values: Array) -> Array:

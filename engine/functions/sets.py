@@ -1,5 +1,6 @@
 """Finding values. Where the data decides a result's size, one number is read back."""
 
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -22,6 +23,7 @@ from twinshade.functions import (
 )
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
+from twinshade.runtime.choice import current_choice
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ShapeError
 
@@ -41,7 +43,6 @@ __all__ = [
 ]
 
 _FEW = 32  # values; comparing with each of these is quicker than sorting them
-_counts: WeakKeyDictionary[Node, int] = WeakKeyDictionary()  # so that `x[mask] = y[mask]` waits for the device once
 
 
 class UniqueAll(NamedTuple):
@@ -61,24 +62,39 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Array
 
 
-def count_chosen(mask: ArrayLike) -> tuple[Array, int]:
-    """How many elements of a flattened mask hold up to each, and in all, which is read back."""
+class Counted:
+    """How many elements of a flattened mask hold up to each, and in all."""
+
+    def __init__(self, seen: Array, count: int) -> None:
+        self.seen, self.count = seen, count
+
+    @cached_property
+    def places(self) -> Array:
+        """The indices of those that hold."""
+        return remembered(_places, self.count, self.seen)
+
+
+_counted: WeakKeyDictionary[Node, Counted] = WeakKeyDictionary()  # so that `x[mask] = y[mask]` counts the mask once
+
+
+def count_chosen(mask: ArrayLike) -> Counted:
+    """The total is read back."""
     if type(mask) is not Array:
-        return scans.cumsum(mask), int(mask.sum())
-    seen, node = remembered(_running_counts, (), mask), mask._node
-    if (count := _counts.get(node)) is None:
+        return Counted(scans.cumsum(mask), int(mask.sum()))
+    mask._read()
+    if (found := _counted.get(mask._node)) is None or found.seen.device != current_choice():
+        seen = remembered(_running_counts, (), mask)
         total = seen[-1] if seen.size else as_array(0, "nonzero")
         evaluate([mask._node, seen._node, total._node])
-        count = _counts[node] = int(total)
-    return seen, count
+        found = _counted[mask._node] = Counted(seen, int(total))
+    return found
 
 
 def _running_counts(_: tuple[()], mask: Array) -> Array:
     return scans.cumsum(mask)
 
 
-def places_chosen(seen: Array, count: int) -> Array:
-    """The indices of a mask's true elements, from what `count_chosen` gives."""
+def _places(count: int, seen: Array) -> Array:
     return sorting.searchsorted(seen, creation.arange(count), side="right")
 
 
@@ -88,7 +104,7 @@ def flatnonzero(x: ArrayLike, /) -> Array:
     >>> np.asarray(ts.flatnonzero([[0, 5], [7, 0]]))
     array([1, 2], dtype=int32)
     """
-    return places_chosen(*count_chosen(cast(as_array(x, "flatnonzero"), BOOL)))
+    return count_chosen(cast(as_array(x, "flatnonzero"), BOOL)).places.copy()
 
 
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:

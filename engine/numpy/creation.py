@@ -128,11 +128,13 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> ndarray:
 
 
 def _filled(shape: Any, fill: Any, dtype: Any, device: Any, outline: HostArray | None) -> ndarray:
-    if dtype is not None and type(fill) in (int, float, complex):  # as NumPy casts it
+    if dtype is not None and type(fill) is int and fill in (0, 1):
+        fill = operands.number(fill, supported(dtype), "full")
+    elif dtype is not None and type(fill) in (int, float, complex):  # as NumPy casts it
         fill = np.full((), fill, supported(dtype))
-    sizes = tuple(shape) if np.iterable(shape) else (shape,)
+    sizes = tuple([n if is_size(n) else operator.index(n) for n in (shape if np.iterable(shape) else (shape,))])
     with placed(device):
-        return wrap(ts.full([n if is_size(n) else operator.index(n) for n in sizes], value(fill, dtype)), outline)
+        return wrap(remembered(ts.full, sizes, value(fill, dtype)), outline)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> ndarray:

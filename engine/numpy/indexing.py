@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from twinshade.numpy.chosen import Chosen
 from twinshade.numpy.operands import cast, holds_arrays, require, result, supported, value, wrap
 from twinshade.shared.dtypes import BOOL, INT32, DType
 from twinshade.shared.errors import DTypeError, IndexingError
+from twinshade.shared.shapes import Shape
 
 __all__ = ["flatiter"]
 
@@ -50,13 +52,24 @@ def _entries(key: Any) -> tuple[tuple[Any, ...], bool]:
     return entries, True
 
 
-def in_range(indices: Array, n: int) -> Array:
-    """Indices on the device as int32, once they are checked against an axis."""
-    if indices.dtype.kind not in "iu":
-        raise IndexingError(f"arrays used as indices must be of integer (or boolean) type, not {indices.dtype}")
-    if indices.size:
-        given = wrap(indices)
-        require((given >= -n) & (given < n), IndexingError, f"an index is out of bounds for an axis with size {n}")
+def in_range(*pairs: tuple[Array, int]) -> list[Array]:
+    """Arrays of indices on the device as int32, once each is checked against the size of its axis."""
+    for indices, _ in pairs:
+        if indices.dtype.kind not in "iu":
+            raise IndexingError(f"arrays used as indices must be of integer (or boolean) type, not {indices.dtype}")
+    if used := [pair for pair in pairs if pair[0].size]:
+        arrays, sizes = zip(*used, strict=True)
+        message = f"an index is out of bounds for an axis with size {' or '.join(map(str, sizes))}"
+        require(remembered(_are_within, sizes, *arrays), IndexingError, message)
+    return [remembered(_narrowed, None, indices) for indices, _ in pairs]
+
+
+def _are_within(sizes: Shape, *arrays: Array) -> Array:
+    flags = (ts.all(value((wrap(x) >= -n) & (wrap(x) < n))) for x, n in zip(arrays, sizes, strict=True))
+    return reduce(operator.and_, flags)
+
+
+def _narrowed(_: None, indices: Array) -> Array:
     return indices.astype(INT32)
 
 
@@ -67,13 +80,15 @@ def _checked_key(x: ndarray, entries: tuple[Any, ...]) -> tuple[Any, ...]:
     used = [e.ndim if is_mask else e is not None and e is not ... for e, is_mask in zip(entries, masks, strict=True)]
     if sum(used) > x.ndim or sum(entry is ... for entry in entries) > 1:
         raise IndexingError(f"too many indices for an array of shape {x.shape}; give {x.ndim}, and one ... at most")
-    key, axis = [], 0
-    for entry, is_array, is_mask, count in zip(entries, arrays, masks, used, strict=True):
+    unchecked, axis = {}, 0
+    for n, (entry, is_array, is_mask, count) in enumerate(zip(entries, arrays, masks, used, strict=True)):
         if is_array and entry.dtype.kind not in "biu":
             raise IndexingError(f"arrays used as indices must be of integer (or boolean) type, not {entry.dtype}")
-        key.append(in_range(entry, x.shape[axis]) if type(entry) is Array and not is_mask else entry)
+        if type(entry) is Array and not is_mask:
+            unchecked[n] = entry, x.shape[axis]
         axis += x.ndim - sum(used) if entry is ... else count
-    return tuple(key)
+    checked = dict(zip(unchecked, in_range(*unchecked.values()), strict=True))
+    return tuple([checked.get(n, entry) for n, entry in enumerate(entries)])
 
 
 def _whole_mask(x: ndarray, entries: tuple[Any, ...]) -> Array | None:

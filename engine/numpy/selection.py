@@ -74,7 +74,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
 def _along(op: str, arr: ndarray, indices: Any, axis: int) -> Array:
     if np.ndim(indices) != arr.ndim:
         raise ShapeError(f"{op}: indices must have the array's {arr.ndim} axes, not {np.ndim(indices)}")
-    return in_range(value(indices), arr.shape[axis])
+    return in_range((value(indices), arr.shape[axis]))[0]
 
 
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> ndarray:

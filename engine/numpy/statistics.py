@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 import twinshade as ts
+from twinshade.core.arrays import Array
+from twinshade.core.recipes import remembered
 from twinshade.functions.selection import ranked
 from twinshade.numpy.arrays import ndarray, xp
 from twinshade.numpy.operands import (
@@ -180,8 +182,13 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
         raise ShapeError("histogram: weights should have the same shape as a.")
     a, weights = xp.ravel(a), None if weights is None else xp.ravel(weights)
     edges = _edges(a, bins, range, weights)
-    counts = _totals(_bin_of(a, edges), weights, len(edges) - 1)
-    return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, array_of(edges)
+    uploaded = array_of(edges)
+    counts = wrap(remembered(_histogram, None, *(value(x) for x in (a, uploaded, weights) if x is not None)))
+    return counts / np.diff(edges).astype(float) / counts.sum() if density else counts, uploaded
+
+
+def _histogram(_: None, a: Array, edges: Array, weights: Array | None = None) -> Array:
+    return value(_totals(_bin_of(wrap(a), wrap(edges)), weights, len(edges) - 1))
 
 
 def histogramdd(sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
