@@ -15,9 +15,9 @@ import pytest
 
 import twinshade as ts
 from benchmarks.measuring import Unavailable
+from twinshade.backends.common import target
 from twinshade.backends.webgl import capabilities as webgl
 from twinshade.backends.webgpu import capabilities as webgpu
-from twinshade.backends.webgpu import target
 from twinshade.backends.webgpu.schedules import products
 from twinshade.core.host import to_host
 from twinshade.runtime.choice import current_choice

@@ -1,13 +1,13 @@
 """Picks a schedule for each kernel."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
+from twinshade.backends.common.target import ShaderTarget
 from twinshade.backends.webgl.schedules import choices, contractions, kinds, maps, windows
 from twinshade.shared.contract.kernel import Kernel
-from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target
+from twinshade.shared.contract.plan import Generated, Reduction, Storage
 from twinshade.shared.dtypes import DType
 
 from .capabilities import Capabilities
@@ -20,7 +20,7 @@ _WRITERS: dict[type, Callable[[Kernel, bool, Capabilities, Any], Generated]] = {
 
 
 @dataclass(frozen=True)
-class WebGLTarget(Target):
+class WebGLTarget(ShaderTarget):
     capabilities: Capabilities = Capabilities()  # noqa: RUF009  (it is frozen)
     backend = "webgl"
 
@@ -30,15 +30,9 @@ class WebGLTarget(Target):
     def chunk(self, reduction: Reduction) -> int:
         return choices.chunk(reduction, self.capabilities)
 
-    def schedules(self, kernel: Kernel) -> Sequence[Hashable]:
-        return list(dict.fromkeys(choices.suitable(kernel, self.capabilities)))
+    def suitable(self, kernel: Kernel) -> Iterator[Hashable]:
+        return choices.suitable(kernel, self.capabilities)
 
-    def generate(self, kernel: Kernel, once: bool, schedule: Hashable = None) -> Generated:
-        return _generate(self.capabilities, kernel, once, schedule)
-
-
-@lru_cache(maxsize=256)
-def _generate(capabilities: Capabilities, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
-    schedule = schedule or next(choices.suitable(kernel, capabilities))
-    drawn = _WRITERS[type(schedule)](kernel, once, capabilities, schedule)
-    return maps.copied_back(kernel, drawn, once, capabilities) if kernel.aliases else drawn
+    def write(self, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
+        drawn = _WRITERS[type(schedule)](kernel, once, self.capabilities, schedule)
+        return maps.copied_back(kernel, drawn, once, self.capabilities) if kernel.aliases else drawn

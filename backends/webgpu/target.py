@@ -1,10 +1,10 @@
 """Picks a schedule for each kernel."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
+from twinshade.backends.common.target import ShaderTarget
 from twinshade.backends.webgpu.schedules import (
     butterflies,
     choices,
@@ -19,7 +19,7 @@ from twinshade.backends.webgpu.schedules import (
     streams,
 )
 from twinshade.shared.contract.kernel import Kernel
-from twinshade.shared.contract.plan import Generated, Reduction, Storage, Target, bucket
+from twinshade.shared.contract.plan import Generated, Reduction, Storage, bucket
 from twinshade.shared.definitions.op import Definition
 from twinshade.shared.dtypes import UINT32, DType
 from twinshade.shared.errors import LimitError
@@ -50,7 +50,7 @@ _WRITERS: dict[type, Callable[[WGSL, Any], Generated]] = {
 
 
 @dataclass(frozen=True)
-class WebGPUTarget(Target):
+class WebGPUTarget(ShaderTarget):
     capabilities: Capabilities = Capabilities()  # noqa: RUF009  (it is frozen)
     backend = "webgpu"
     fuses_rows = has_plain_scratch = True
@@ -79,14 +79,8 @@ class WebGPUTarget(Target):
     def chunk(self, reduction: Reduction) -> int:
         return choices.chunk(reduction, self.capabilities)
 
-    def schedules(self, kernel: Kernel) -> Sequence[Hashable]:
-        return list(dict.fromkeys(choices.suitable(kernel, self.capabilities)))
+    def suitable(self, kernel: Kernel) -> Iterator[Hashable]:
+        return choices.suitable(kernel, self.capabilities)
 
-    def generate(self, kernel: Kernel, once: bool, schedule: Hashable = None) -> Generated:
-        return _generate(self.capabilities, kernel, once, schedule)
-
-
-@lru_cache(maxsize=256)
-def _generate(capabilities: Capabilities, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
-    schedule = schedule or next(choices.suitable(kernel, capabilities))
-    return _WRITERS[type(schedule)](WGSL(kernel, once, capabilities), schedule)
+    def write(self, kernel: Kernel, once: bool, schedule: Hashable) -> Generated:
+        return _WRITERS[type(schedule)](WGSL(kernel, once, self.capabilities), schedule)

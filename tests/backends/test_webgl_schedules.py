@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from webgl_schedules import check_all
 
 import twinshade as ts
-from twinshade.backends.webgl import glsl, target
+from twinshade.backends.common import target
+from twinshade.backends.webgl import glsl
 from twinshade.backends.webgl.schedules.kinds import Products, Slide, Windows
 from twinshade.runtime.choice import current_choice
 

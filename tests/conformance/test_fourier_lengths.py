@@ -7,7 +7,7 @@ import pytest
 from support import assert_close, assert_transformed, pretending, sample
 
 import twinshade as ts
-from twinshade.backends.webgpu import target
+from twinshade.backends.common import target
 from twinshade.backends.webgpu.schedules import choices
 from twinshade.testing.cases import data
 

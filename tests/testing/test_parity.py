@@ -7,7 +7,8 @@ import pytest
 
 import twinshade as ts
 from twinshade import backends
-from twinshade.backends.webgl import glsl, target
+from twinshade.backends.common import target
+from twinshade.backends.webgl import glsl
 from twinshade.testing.compare import compare
 
 
