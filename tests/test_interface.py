@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shlex
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from signatures import is_compatible, split
 from support import ROOT
 
 import twinshade as ts
+from twinshade import cli
 
 REFERENCE = runpy.run_path(str(ROOT / "scripts" / "reference.py"))
 
@@ -92,6 +94,13 @@ def test_the_page_on_indexing_runs(backend):
 
 def test_the_page_on_tfjs_kernels_runs(backend):
     assert np.all(run_page("tfjs-kernels.md")["y"] == 6)
+
+
+def test_the_manuals_commands_are_understood():
+    pages = ["../README.md", *(page.name for page in (ROOT / "docs").glob("*.md"))]
+    lines = [line for page in pages for block in examples(page, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("twinshade ")]
+    assert commands and all(cli._parser().parse_args(words).handler for words in commands)
 
 
 def test_the_site_lists_every_page():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from browsing import PLANS, backend_of, rejection, run_many
 from onnx import TensorProto, helper, numpy_helper, save
+from pages import examples
 from scipy.special import softmax
 from support import assert_close, sample
 
@@ -314,3 +315,25 @@ def test_the_exported_page_shows_state_lengths_and_read_backs(target, tab, folde
     assert tab.inner_text("#status") == f"On {target}, the result agrees with Python."
     assert '"<i>n</i>" may be from 1 to 4. Each run waited for 4 read-backs' in tab.inner_text("#notes")
     assert "state\ttotal" in tab.inner_text("#tensors")
+
+
+def test_the_scripts_on_the_page_on_export(target, page, folder, monkeypatch):
+    """Each follows the export that it uses. The first loads the model itself."""
+    given = f"""
+      const backend = "{backend_of(page, target)}";
+      const pixels = new Float32Array(480 * 640).map((_, n) => n), row = new Float32Array(64).fill(1);
+    """
+    checks = {
+        "[data[0], shape]": [1280, [479, 640]],
+        "model.lengths": [{"name": "n", "min": 1, "max": 128}],
+        "[scores.data[7], data[7 * 64], shape]": [64, 1, [4096, 64]],
+    }
+    names, blocks = {}, zip(examples("export.md"), examples("export.md", "js"), checks.items(), strict=True)
+    for number, (python, script, (result, wanted)) in enumerate(blocks):
+        (place := folder / str(number)).mkdir(parents=True)
+        monkeypatch.chdir(place)
+        exec(python, names)
+        script = script.replace('import { load } from "./model.js";', "").replace("load()", "load({ backend })")
+        opening = f'const {{ load }} = await import("/{folder.name}/{number}/site/model.js");'
+        opening += "const model = await load({ backend });" if number else ""
+        assert page.evaluate(f"async () => {{ {given} {opening} {script} return {result}; }}") == wanted

@@ -45,3 +45,18 @@ def test_glslang_takes_both_headers(case, tmp_path):
                 files[-1].write_text(source.replace(VERSION, header + mark, 1), encoding="utf-8")
     done = subprocess.run(["glslangValidator", *files], capture_output=True, text=True, check=False)
     assert files and done.returncode == 0, done.stdout
+
+
+@each_form
+def test_chromium_takes_the_wgsl(case, page):
+    """An export has only the default schedules, so the browser's other tests never meet the rest."""
+    with ts.profile() as profile, pretending("webgpu"):
+        under_each_schedule(case)
+    script = """async (sources) => {
+      const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+      const found = await Promise.all(sources.map((code) => device.createShaderModule({ code }).getCompilationInfo()));
+      device.destroy();
+      return found.map(({ messages }) => messages.filter(({ type }) => type === "error").map((x) => x.message));
+    }"""
+    *errors, refusal = page.evaluate(script, [*{launch.source for launch in profile.launches}, "fn broken("])
+    assert errors and not any(errors) and refusal
