@@ -20,6 +20,7 @@ from twinshade.core.graph import Node
 from twinshade.core.lost_writes import Notes
 from twinshade.runtime.choice import Choice, current_choice
 from twinshade.runtime.placement import Device, placed
+from twinshade.runtime.runtime import Runtime
 from twinshade.shared import dtypes
 from twinshade.shared.dtypes import DType, HostArray
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError, TraceError
@@ -34,6 +35,8 @@ _DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
 # A loop that is cut at its assignments repeats a few plans; cut anywhere, it makes one for each op in its body.
 # On lavapipe, 300 Euler steps took 3.8 s without this, 1.0 s with a depth of 64, and 0.6 s with 24.
 _MAX_ASSIGNED_DEPTH = 24
+# Steps that differ at random, as the rows of a sparse matrix do, come in few kinds, but a chain of them never repeats.
+_MOST_NEW_PLANS = 16  # cuts in a row that each need one. After those, an array is computed at each assignment
 
 births = itertools.count(1)
 
@@ -95,7 +98,7 @@ def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
 class Array:
     """A lazy array. Make one with `asarray`, and read it with `np.asarray`."""
 
-    __slots__ = ("__weakref__", "_born", "_imag", "_node", "_notes")
+    __slots__ = ("__weakref__", "_born", "_imag", "_new_plans", "_node", "_notes")
     __array_priority__ = 100  # so that NumPy's operators defer to ours
 
     def __init__(self, node: Node | None = None, imag: Node | None = None, *_: Any, **__: Any) -> None:
@@ -104,6 +107,7 @@ class Array:
             raise DTypeError("ndarray: the class is only for isinstance; use empty(shape, dtype) or asarray(data)")
         self._node, self._imag, self._born = node, imag, next(births)
         self._notes: Notes | None = None
+        self._new_plans = 0
         node.handles += 1
 
     def __del__(self) -> None:
@@ -125,8 +129,12 @@ class Array:
 
     def _become(self, node: Node, imag: Node | None) -> None:
         self._rebind(node, imag)
-        if node.depth > _MAX_ASSIGNED_DEPTH:
+        if self._new_plans >= _MOST_NEW_PLANS:
             compute_early(self)
+        elif node.depth > _MAX_ASSIGNED_DEPTH:
+            before = Runtime.plans_made
+            compute_early(self)
+            self._new_plans = self._new_plans + 1 if Runtime.plans_made > before else 0
         if self._notes is not None:
             self._notes.assigned(self._node)
 

@@ -13,10 +13,10 @@ from twinshade.functions import creation, shaping
 from twinshade.shared.dtypes import INT32
 from twinshade.shared.ops import views as ops
 from twinshade.shared.ops.views import Region, along
-from twinshade.shared.shapes import ceil_div
+from twinshade.shared.shapes import Shape, ceil_div
 from twinshade.shared.sizes import capacity, is_same, is_size, varies
 
-_MAX_MOVES = 4  # each takes one of an op's inputs
+_MAX_MOVES = 5  # each takes one of an op's inputs
 
 
 class Span(NamedTuple):
@@ -48,18 +48,22 @@ def span_of(n: int, part: slice = slice(None)) -> Span:
     return Span(start, step, ceil_div(distance, abs(step)) if distance > 0 else 0)
 
 
-def locate(spans: Sequence[Span]) -> tuple[Region, list[int]]:
+def locate(spans: Sequence[Span], shape: Shape) -> tuple[Region, list[int]]:
     """The region that has a span of each axis, and its shifts.
 
-    Outside `jit`, far starts are uniforms, so that a loop over rows or batches compiles once.
+    Outside `jit`, far starts are uniforms, so that a loop over rows or batches compiles once. Where several axes
+    have one place each, near starts are too, since nested loops would meet every mixture of them.
     """
     starts = [span.start if span.length else 0 for span in spans]
     moves: list[tuple[int, int]] = []
     shifts = []
-    for axis, span in enumerate(() if context.current().tracing else spans):
+    spans_moved = () if context.current().tracing else spans
+    picked = [axis for axis, span in enumerate(spans_moved) if span.length == 1 < shape[axis]]
+    for axis, span in enumerate(spans_moved):
         distance = 4 if axis == len(spans) - 1 and span.length >= 4 else 1  # whole quads keep loads aligned
         count = span.start // distance
-        if span.length and span.step > 0 and span.start > 1 and count and len(moves) < _MAX_MOVES:
+        is_far = span.length and span.step > 0 and span.start > 1 and count
+        if (is_far or (len(picked) > 1 and axis in picked)) and len(moves) < _MAX_MOVES:
             starts[axis] -= count * distance
             moves.append((axis, distance))
             shifts.append(count)
@@ -88,13 +92,13 @@ def write_region(x: Array, values: Array, region: Region, *shifts: Array) -> Arr
 
 def read_box(x: Array, spans: Sequence[Span]) -> Array:
     """The elements in a span of each axis."""
-    region, counts = locate(spans)
+    region, counts = locate(spans, x.shape)
     return as_view(x, read_region(x, region, *as_shifts(counts)))
 
 
 def write_box(x: Array, spans: Sequence[Span], values: Array) -> Array:
     """`x` with `values`, of the box's shape and of its own dtype, in a span of each axis."""
-    region, counts = locate(spans)
+    region, counts = locate(spans, x.shape)
     return write_region(x, values, region, *as_shifts(counts))
 
 

@@ -267,7 +267,7 @@ def _box(frame: Shape, steps: Shape, offset: int, shape: Shape, strides: Sequenc
             if not step or k in found or not 0 <= spans[k].start + stride // step * (n - 1) < frame[k]:
                 return None
             spans[k], found[k] = Span(spans[k].start, stride // step, n), axis
-    region, counts = locate(spans)
+    region, counts = locate(spans, frame)
     if region.shape != shape and prod(region.shape) < prod(frame):  # so that a row or an element needs no reshape
         region = region._replace(dropped=tuple([k for k in range(len(frame)) if k not in found]))
     return _Box(frame, region, tuple([found[k] for k in sorted(found)]), shape), counts

@@ -100,6 +100,8 @@ def _owe(plan: Plan, done: int, leases: list[Lease], words: list[int]) -> None:
 class Runtime:
     """`with runtime:` takes the lock and makes the device current. It nests."""
 
+    plans_made = 0  # for all devices
+
     def __init__(self, device: Device) -> None:
         started.add(device.info.backend)
         self.device = device
@@ -163,6 +165,7 @@ class Runtime:
         if (found := self.cached(graph)) is not None:
             return found
         plan = plan_for(graph, self.device, self.winners)  # others may use the device while it plans
+        Runtime.plans_made += 1
         meanwhile()
         found = self.load(plan)
         with self:

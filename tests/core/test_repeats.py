@@ -192,3 +192,21 @@ def test_a_complex_function_is_an_op_for_each_plane(backend):
             expected = getattr(np, function.__name__)(*operands)
         assert len(profile.launches) <= 2
         np.testing.assert_allclose(found.view("f4"), expected.view("f4"), 1e-5)
+
+
+def test_steps_that_differ_at_random_come_to_need_no_plans(rng):
+    x, lengths = np.arange(9.0), rng.integers(0, 4, 1500)
+    with ts.use_backend("cpu"), watching() as seen:
+        values, sums = tn.array(x), tn.zeros(len(lengths))
+        for i, n in enumerate(lengths):
+            sums[i] = values[:n] @ values[1 : n + 1]
+        assert sums.tolist() == [x[:n] @ x[1 : n + 1] for n in lengths]
+    assert seen.plans <= 30
+
+
+def test_nested_loops_over_short_axes_share_a_plan():
+    x = np.arange(3**4 * 2.0).reshape(3, 3, 3, 3, 2)
+    with ts.use_backend("cpu"), watching() as seen:
+        ours = tn.array(x)
+        assert all(ours[index].tolist() == x[index].tolist() for index in np.ndindex(3, 3, 3, 3))
+    assert seen.plans <= 1
