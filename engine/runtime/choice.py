@@ -139,17 +139,20 @@ def choose(name: object, device: int | str | None, where: str) -> Choice:
     return _choice(backend_name(name, where), which)
 
 
+# Every op looks at these. Asking `os.environ` for a name that it lacks takes as long as the rest of a small op.
+_variables: dict[object, object] = vars(os.environ)["_data"]
+_BACKEND, _DEVICE = map(os.environ.encodekey, ("TWINSHADE_BACKEND", "TWINSHADE_DEVICE"))
+
+
 @cache
-def _from_environment(backend: str, device: str) -> Choice:
+def _from_environment(*_: object) -> Choice:
+    """Remembered by the two variables' encoded values."""
+    backend, device = os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", "")
     return choose(backend.strip() or "auto", device, "TWINSHADE_BACKEND")
 
 
 def current_choice() -> Choice:
-    return (
-        _chosen.get()
-        or _default
-        or _from_environment(os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", ""))
-    )
+    return _chosen.get() or _default or _from_environment(_variables.get(_BACKEND), _variables.get(_DEVICE))
 
 
 def open_early() -> None:
