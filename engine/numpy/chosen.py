@@ -15,34 +15,41 @@ _DEPTH = 4  # of the ops in which two masks are compared
 
 
 class Chosen(Memory):
-    """The memory of such an array. It gets its `value` when that is first used, and then has no `mask`."""
+    """The memory of such an array. Its `parts` are all of `x` and the mask, until its `value` is first used."""
 
-    __slots__ = ("_choice", "mask", "whole")
+    __slots__ = ("_choice", "parts")
 
     def __init__(self, whole: Array, mask: Array) -> None:
-        """The two have one shape. Nothing else holds the first handle, and nothing rebinds the second."""
-        self.whole, self._choice, self.trace = whole, current_choice(), None
-        self.mask: Array | None = mask
+        """The two have one shape, and nothing rebinds them."""
+        self.parts: tuple[Array, Array] | None = whole, mask
+        self._choice, self.trace = current_choice(), None
 
     def __getattr__(self, name: str) -> Array:
         if name != "value":
             raise AttributeError(name)
-        with context.plain(), placed(self._choice):
-            found = self.whole[self.mask]
-        self.whole._rebind(found._node, found._imag)  # a loop must see that the handle was made outside it
-        self.value, self.mask = self.whole, None
+        if (parts := self.parts) is not None:  # or else another thread has just done this
+            with context.plain(), placed(self._choice):
+                found = parts[0][parts[1]].copy()
+            found._born = parts[0]._born  # a loop must see that it was made outside
+            self.value, self.parts = found, None
         return self.value
 
-    def is_under(self, mask: Array) -> bool:
-        return self.mask is not None and _is_same(self.mask._node, mask._node, _DEPTH)
 
-    def takes(self, new: Memory) -> bool:
-        """Take the elements of another under the same mask, as in `x[mask] += 1`, if it is one."""
-        if type(new) is not Chosen or new.mask is None or new.whole.dtype is not self.whole.dtype:
-            return False
-        if is_under := self.is_under(new.mask):
-            self.whole._rebind(new.whole._node, new.whole._imag)
-        return is_under
+def whole_under(memory: Memory, mask: Array) -> Array | None:
+    """All that a memory is still to be chosen from, if that is by an equal mask."""
+    parts = memory.parts if type(memory) is Chosen else None
+    return parts[0] if parts is not None and _is_same(parts[1]._node, mask._node, _DEPTH) else None
+
+
+def overwrite(old: Memory, new: Memory) -> bool:
+    """Give one the other's elements, as in `x[mask] += 1`, if neither needs counting for that."""
+    if type(old) is not Chosen or type(new) is not Chosen or new.parts is None:
+        return False
+    whole = whole_under(old, new.parts[1])
+    if whole is None or whole.dtype is not new.parts[0].dtype:
+        return False
+    old.parts = new.parts
+    return True
 
 
 def _is_same(a: Node, b: Node, depth: int) -> bool:

@@ -14,7 +14,7 @@ from twinshade.core.graph import data_node
 from twinshade.core.recipes import remembered
 from twinshade.functions import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
-from twinshade.numpy.chosen import Chosen
+from twinshade.numpy.chosen import whole_under
 from twinshade.numpy.operands import cast, holds_arrays, require, result, supported, value, wrap
 from twinshade.shared.dtypes import BOOL, INT32, DType
 from twinshade.shared.errors import DTypeError, IndexingError
@@ -104,8 +104,8 @@ def _where(_: None, mask: Array, new: Array, old: Array) -> Array:
 
 def _under(mask: Array, values: Any, dtype: DType) -> Array | None:
     """Values that need not be counted: one for all, or those that the same mask chose."""
-    if type(values) is ndarray and type(memory := values._memory) is Chosen and memory.is_under(mask):
-        return cast(memory.whole, supported(dtype))
+    if type(values) is ndarray and (whole := whole_under(values._memory, mask)) is not None:
+        return cast(whole, supported(dtype))
     return value(values, dtype) if type(values) in (Scalar, int, float) else None
 
 

@@ -16,7 +16,7 @@ from twinshade.core.recipes import Recipe, follow, traced
 from twinshade.functions.shaping import stretch
 from twinshade.numpy import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
-from twinshade.numpy.chosen import Chosen
+from twinshade.numpy.chosen import Chosen, overwrite, whole_under
 from twinshade.numpy.hosted import host_step
 from twinshade.numpy.operands import (
     NUMBERS,
@@ -161,7 +161,7 @@ class ufunc:
         found = self._quickly(args) if type(out) is ndarray else None
         if found is None:
             return self._generally(*args, out=out)
-        if type(out._memory) is Chosen and out._memory.takes(found._memory):
+        if overwrite(out._memory, found._memory):
             return out
         if found.shape != out.shape or found.dtype != out.dtype:
             return self._generally(*args, out=out)
@@ -180,7 +180,7 @@ class ufunc:
             kind: Any = type(x)
             if kind is ndarray or kind is Scalar:
                 memory = x._memory
-                if type(memory) is Chosen and (chosen := self._among_chosen(memory.mask, args)) is not None:
+                if type(memory) is Chosen and (chosen := self._among_chosen(memory, args)) is not None:
                     return chosen
                 held = memory.value
                 if x._drawn is not None:
@@ -212,19 +212,19 @@ class ufunc:
             return wrap(x := Array(node, imag), _outline(args, x, "K"))
         return (ndarray if node.spec.shape else Scalar)._of(Array(node, imag))
 
-    def _among_chosen(self, mask: Array | None, args: Sequence[Any]) -> ndarray | None:
+    def _among_chosen(self, first: Chosen, args: Sequence[Any]) -> ndarray | None:
         """The result with no count of the mask, if each operand is one number or was chosen by that mask."""
-        if mask is None or self.signature:
+        if (parts := first.parts) is None or self.signature:
             return None
         wholes = []
         for x in args:
             if type(x) is ndarray:
-                if type(x._memory) is not Chosen or not x._memory.is_under(mask):
+                if (whole := whole_under(x._memory, parts[1])) is None:
                     return None
-                x = wrap(x._memory.whole)
+                x = wrap(whole)
             wholes.append(x)
         found = self._quickly(wholes)
-        return None if found is None else ndarray._chosen(found._memory.value, mask)
+        return None if found is None else ndarray._chosen(found._memory.value, parts[1])
 
     def _call(
         self,
