@@ -7,7 +7,7 @@ from scipy.special import softmax
 from support import assert_close, offered, pretending
 
 import twinshade as ts
-from twinshade.backends.webgpu import target
+from twinshade.backends.common import target
 from twinshade.backends.webgpu.schedules import choices
 
 
