@@ -19,7 +19,7 @@ from twinshade.shared.errors import DeviceLostError
 ENABLED = wgpu.version_info[:2] == (0, 33)
 REQUIREMENT = "wgpu>=0.33,<0.34"  # the same versions, as pyproject.toml asks for them
 _BOUNDS_CHECKS = 1  # of WGPUShaderRuntimeChecks
-_SPIN_SECONDS = 0.002  # for which a wait keeps asking, since waking from sleep takes as long as a small model
+_SPIN_SECONDS = 0.03  # for which a wait keeps asking, since waking from sleep can take a millisecond
 Dispatch = tuple[Any, Any, tuple[int, ...], int]  # pipeline, bind group, grid, offset of the uniforms
 Copy = tuple[Any, int, Any, int, int]  # source and its offset, target and its offset, size
 
