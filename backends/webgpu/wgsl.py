@@ -164,7 +164,7 @@ class WGSL(Writer):
             return f"bitcast<{_TYPES[x.dtype]}>({bare(args[0])})"
         if x.kind in ("exp", "exp2") and self.capabilities.loses_nan:
             return self.call(f"{x.kind}_or_nan", args)
-        if x.kind == "byte":  # one instruction on NVIDIA's cards, whose compiler takes a shift and a mask for two
+        if x.kind == "byte":
             shift = f"{x.args[1].value}u" if x.args[1].kind == "const" else f"u32({bare(args[1])})"
             return f"extractBits({bare(args[0])}, {shift}, 8u)"
         if x.kind == "rsqrt":

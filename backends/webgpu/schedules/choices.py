@@ -196,7 +196,7 @@ def _staged_teams(kernel: Kernel, device: Capabilities, fetched: int, shuffles: 
     if (later - first).hi >= 256 // 4 or kernel.is_wide or lanes.common_vector(kernel) is None:
         return
     run = gcd(max(min(power_of_two(quads * extent // PACKED_THREADS), 64), fetched), extent)
-    team = gcd(min(max(power_of_two(PACKED_THREADS // quads), WARP), 128), extent // run)
+    team = gcd(min(max(power_of_two(PACKED_THREADS // quads + 1) // 2, WARP // 2), 128), extent // run)
     room = device.workgroup_bytes // 4 - extent - 4 * extent // run
     sizes = [n for n in (512, 256, 128) if team >= WARP // 2 and 4 * n * len(kernel.terms) <= room]
     sizes.sort(key=lambda size: ceil_div(quads * team, size * products.CORES) * (size + 128))  # the busiest core's time
