@@ -1,8 +1,9 @@
 """Threads, forks, interrupts, lost devices and exhausted memory."""
 
+import multiprocessing
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -65,6 +66,16 @@ def test_a_fork_works_before_first_use_and_raises_after(name):
     first, *refused, last = run_python(code, TWINSHADE_BACKEND=name).stdout.splitlines()
     assert (first, last) == ("2", "4")
     assert ["spawn" in line for line in refused] == [True] * 3
+
+
+@GPUS
+def test_a_spawned_process_works_after_first_use(name, monkeypatch):
+    monkeypatch.setenv("TWINSHADE_BACKEND", name)
+    x = ts.arange(3.0) + 1
+    ts.compute(x)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
+        assert processes.submit(ts.current_device).result().backend == name
+        assert_close(processes.submit(ts.jit(ts.square), x).result(), [1.0, 4.0, 9.0])
 
 
 @posix
