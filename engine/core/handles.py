@@ -36,7 +36,7 @@ _DLPACK_HOST = (1, 0)  # kDLCPU, and its only device
 # On lavapipe, 300 Euler steps took 3.8 s without this, 1.0 s with a depth of 64, and 0.6 s with 24.
 _MAX_ASSIGNED_DEPTH = 24
 # Steps that differ at random, as the rows of a sparse matrix do, come in few kinds, but a chain of them never repeats.
-_MOST_NEW_PLANS = 16  # cuts in a row that each need one. After those, an array is computed at each assignment
+_MOST_NEW_PLANS = 32  # cuts in a row that each need one. After those, an array is computed at each assignment
 
 births = itertools.count(1)
 

@@ -31,6 +31,8 @@ class Chosen(Memory):
             with context.plain(), placed(self._choice):
                 found = parts[0][parts[1]].copy()
             found._born = parts[0]._born  # a loop must see that it was made outside
+            for node in found._planes:  # have its first run keep it, or a loop's graphs differ by what is still pending
+                node.seen = node.costly = node.source is not None
             self.value, self.parts = found, None
         return self.value
 

@@ -195,13 +195,13 @@ def test_a_complex_function_is_an_op_for_each_plane(backend):
 
 
 def test_steps_that_differ_at_random_come_to_need_no_plans(rng):
-    x, lengths = np.arange(9.0), rng.integers(0, 4, 1500)
+    x, lengths = np.arange(9.0), rng.integers(0, 4, 2500)
     with ts.use_backend("cpu"), watching() as seen:
         values, sums = tn.array(x), tn.zeros(len(lengths))
         for i, n in enumerate(lengths):
             sums[i] = values[:n] @ values[1 : n + 1]
         assert sums.tolist() == [x[:n] @ x[1 : n + 1] for n in lengths]
-    assert seen.plans <= 30
+    assert seen.plans <= 46
 
 
 def test_nested_loops_over_short_axes_share_a_plan():
