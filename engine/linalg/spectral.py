@@ -249,11 +249,14 @@ def _pinv_gradient(g: Array, p: Array, a: Array, tolerance: Array) -> tuple[Arra
     return left - a @ (p @ left) + right - right @ (p @ a) - ph @ (g @ ph), None
 
 
+def _reciprocals(values: Array, tolerance: Array) -> Array:
+    return divide_or_zero(1, xp.where(_significant(values, tolerance), values, 0))
+
+
 @with_gradient(_pinv_gradient)
 def _pinv(a: Array, tolerance: Array) -> Array:
     u, values, vh = svd(a, full_matrices=False)
-    inverses = divide_or_zero(1, xp.where(_significant(values, tolerance), values, 0))
-    return adjoint(u * inverses[..., None, :] @ vh)
+    return adjoint(u * _reciprocals(values, tolerance)[..., None, :] @ vh)
 
 
 def pinv(x: ArrayLike, /, rcond: ArrayLike = None, *, rtol: ArrayLike = None) -> Array:
@@ -271,6 +274,24 @@ def pinv(x: ArrayLike, /, rcond: ArrayLike = None, *, rtol: ArrayLike = None) ->
     return adjoint(_pinv(adjoint(a), tolerance)) if a.shape[-2] < a.shape[-1] else _pinv(a, tolerance)
 
 
+def _least_squares_gradient(
+    g: tuple[Array, Array], y: tuple[Array, Array], a: Array, b: Array, tolerance: Array
+) -> tuple[Array, Array, None]:
+    (gx, gvalues), (x, values), p = g, y, pinv(a, tolerance[0])
+    gb = adjoint(p) @ gx
+    ga = (b - a @ x) @ adjoint(p @ gb) + adjoint(p) @ x @ adjoint(gx - p @ (a @ gx)) - gb @ adjoint(x)
+    return ga + _svdvals_gradient(gvalues, values, a)[0], gb, None
+
+
+@with_gradient(_least_squares_gradient)
+def _least_squares(a: Array, b: Array, tolerance: Array) -> tuple[Array, Array]:
+    """The solution and the singular values. The factors are applied in turn, since their product loses digits."""
+    u, values, vh = svd(a, full_matrices=False)
+    reciprocals = _reciprocals(values, tolerance)[:, None]
+    x = adjoint(vh) @ (reciprocals * (adjoint(u) @ b))
+    return x + adjoint(vh) @ (reciprocals * (adjoint(u) @ (b - a @ x))), values
+
+
 def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The shortest `x` that minimizes `|a @ x - b|`, the squared residuals, the rank and the singular values.
 
@@ -283,10 +304,10 @@ def lstsq(a: ArrayLike, b: ArrayLike, /, rcond: float | None = None) -> tuple[Ar
     if a.ndim != 2 or b.ndim > 2 or b.shape[:1] != a.shape[:1]:
         raise ShapeError(f"lstsq: shapes {a.shape} and {b.shape} do not fit; give (m, n) with (m,) or (m, k)")
     rcond = epsilon(a) if rcond is not None and numbers("lstsq", "rcond", rcond) < 0 else rcond
-    inverse, values = pinv(a, rcond), _svdvals(a)
-    x = inverse @ b
-    x = x + inverse @ (b - a @ x)  # else the residual would grow with the condition number
+    tolerance = _tolerance("lstsq", a, rcond)
+    x, values = _least_squares(a, b if b.ndim == 2 else b[:, None], tolerance)
+    x = x if b.ndim == 2 else x[:, 0]
     errors = a @ x - b
     residuals = xp.reshape(xp.real(xp.vecdot(errors, errors, axis=0)), b.shape[1:] or (1,))
-    rank = xp.sum(_significant(values, _tolerance("lstsq", a, rcond)), dtype=INT32)
+    rank = xp.sum(_significant(values, tolerance), dtype=INT32)
     return x, residuals if a.shape[0] > a.shape[1] else residuals[:0], rank, values

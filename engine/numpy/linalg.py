@@ -186,7 +186,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     a, b = _floats(a, b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"Incompatible dimensions, {a.shape} and {b.shape}")
-    x, residuals, rank, values = map(result, ts.linalg.lstsq(_without_nan(a), b, rcond))
+    require(ts.isfinite(a), LinAlgError, "SVD did not converge in Linear Least Squares")
+    x, residuals, rank, values = map(result, ts.linalg.lstsq(a, b, rcond))
     return x, residuals if residuals.size and rank == a.shape[1] else residuals[:0], rank, values
 
 
