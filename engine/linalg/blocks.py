@@ -13,7 +13,7 @@ from twinshade.core.arrays import Array
 from twinshade.core.ops import apply
 from twinshade.functions.promotion import has_wide
 from twinshade.functions.slicing import write_rows
-from twinshade.runtime.choice import current_choice
+from twinshade.runtime.choice import current_target
 from twinshade.shared.dtypes import is_wide
 from twinshade.shared.ops.views import Region, strided_slice
 from twinshade.shared.shapes import ceil_div
@@ -31,7 +31,7 @@ def waits_for_launches(a: Array) -> bool:
     """Whether the steps are many, on hardware that has row kernels and the matrices' own dtype."""
     if a.shape[-1] <= WIDTH:
         return False
-    target = current_choice().runtime().device.target
+    target = current_target()
     return target.is_hardware and target.fuses_rows and (target.tiles_wide or not is_wide(a.dtype))
 
 

@@ -13,6 +13,7 @@ from twinshade import backends
 from twinshade.runtime.runtime import Runtime, check_process, runtimes, started
 from twinshade.runtime.scopes import scoped
 from twinshade.shared.contract.device import DeviceInfo
+from twinshade.shared.contract.plan import Target
 from twinshade.shared.errors import BackendError, UnknownBackendError
 
 __all__ = ["SoftwareDeviceWarning", "current_device", "devices", "set_backend", "use_backend"]
@@ -24,6 +25,7 @@ _opening = threading.RLock()
 _resolved: dict["Choice", Runtime] = {}
 _default: "Choice | None" = None
 _chosen: "ContextVar[Choice | None]" = ContextVar("twinshade backend", default=None)
+_assumed: ContextVar[Target | None] = ContextVar("twinshade target", default=None)
 
 
 class SoftwareDeviceWarning(RuntimeWarning):
@@ -140,19 +142,28 @@ def choose(name: object, device: int | str | None, where: str) -> Choice:
 
 
 # Every op looks at these. Asking `os.environ` for a name that it lacks takes as long as the rest of a small op.
-_variables: dict[object, object] = vars(os.environ)["_data"]
+_variables: dict[object, bytes | str] = vars(os.environ)["_data"]
 _BACKEND, _DEVICE = map(os.environ.encodekey, ("TWINSHADE_BACKEND", "TWINSHADE_DEVICE"))
 
 
 @cache
-def _from_environment(*_: object) -> Choice:
-    """Remembered by the two variables' encoded values."""
-    backend, device = os.environ.get("TWINSHADE_BACKEND", ""), os.environ.get("TWINSHADE_DEVICE", "")
+def _from_environment(*encoded: bytes | str | None) -> Choice:
+    backend, device = (os.fsdecode(value or "") for value in encoded)
     return choose(backend.strip() or "auto", device, "TWINSHADE_BACKEND")
 
 
 def current_choice() -> Choice:
     return _chosen.get() or _default or _from_environment(_variables.get(_BACKEND), _variables.get(_DEVICE))
+
+
+def current_target() -> Target:
+    """What the ops being applied will be planned for. Asking opens the device, unless a target is assumed."""
+    return _assumed.get() or current_choice().runtime().device.target
+
+
+def assuming(target: Target) -> AbstractContextManager[None]:
+    """A block that traces for `target`, whatever this machine has."""
+    return scoped(_assumed, target)
 
 
 def open_early() -> None:

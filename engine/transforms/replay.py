@@ -18,7 +18,7 @@ from twinshade.core.flattening import layout_on
 from twinshade.core.graph import Node, data_node
 from twinshade.core.lost_writes import Notes, users_line, warn_at
 from twinshade.runtime import settings
-from twinshade.runtime.choice import Choice, backend_name, choose, current_choice
+from twinshade.runtime.choice import Choice, assuming, backend_name, choose, current_choice
 from twinshade.runtime.housekeeping import tracers
 from twinshade.runtime.runtime import Runtime
 from twinshade.shared import dtypes
@@ -313,9 +313,10 @@ def explain(fn: Callable[..., Any], *args: Any, backend: str | None = None, port
         target = backends.get("webgpu" if name == "auto" else name).portable_target()
     else:
         target = (choice or choose(name, None, "explain")).runtime().device.target
-    trace = getattr(type(fn), "_trace_as_run", trace_call)(fn, args)  # a model marks its own lengths
-    try:
-        return replace(compile_graph(trace.graph()[0], target), notes=trace.notes)
-    except LimitError as error:  # a run would go on with exact sizes too
-        trace = trace_call(fn, args, exact=f"LimitError: {error}")
+    with assuming(target):
+        trace = getattr(type(fn), "_trace_as_run", trace_call)(fn, args)  # a model marks its own lengths
+        try:
+            return replace(compile_graph(trace.graph()[0], target), notes=trace.notes)
+        except LimitError as error:  # a run would go on with exact sizes too
+            trace = trace_call(fn, args, exact=f"LimitError: {error}")
     return replace(compile_graph(trace.graph()[0], target), notes=trace.notes)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from matrices import assert_near, assert_orthonormal, hard_matrices
 from scipy import special
-from support import assert_close
+from support import assert_close, run_python
 
 import twinshade as ts
+import twinshade.numpy as tn
 
 
 @pytest.fixture(autouse=True)
@@ -174,3 +175,32 @@ def test_an_ill_conditioned_fit_leaves_a_small_residual(backend):
     a = np.vander(np.linspace(0, 1, 40, dtype=np.float32), 6).astype(np.float32)
     x = np.asarray(ts.linalg.lstsq(a, a.sum(1))[0], np.float64)
     assert np.abs(a @ x - a.sum(1)).max() < 2e-6
+
+
+def test_a_fit_whose_rank_is_short_keeps_the_digits_of_float64(backend):
+    t = np.linspace(0, 1, 40)
+    a, b = np.vander(t, 18), np.sin(3 * t)
+    assert np.abs(a @ np.asarray(tn.linalg.lstsq(a, b)[0]) - b).max() < 1e-13
+    with pytest.raises(np.linalg.LinAlgError, match="Least Squares"):
+        tn.linalg.lstsq([[np.inf], [1]], [1, 2])
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5)])
+def test_a_fit_has_the_gradient_of_numpys(backend, shape):
+    a, b, da, db = (np.random.default_rng(n).normal(size=s) for n, s in enumerate([shape, (shape[0], 2)] * 2))
+
+    def loss(xp, a, b):
+        x, residuals, _, values = xp.linalg.lstsq(a, b)
+        return (x**3).sum() + residuals.sum() + values.sum()
+
+    ga, gb = ts.grad(lambda pair: loss(ts, *pair))((a, b))
+    slope = (loss(np, a + 1e-6 * da, b + 1e-6 * db) - loss(np, a - 1e-6 * da, b - 1e-6 * db)) / 2e-6
+    assert float((ga * da).sum() + (gb * db).sum()) == pytest.approx(slope, rel=1e-3)
+
+
+def test_explaining_a_factorization_opens_no_device():
+    code = """
+        from twinshade.runtime.runtime import runtimes
+        assert ts.explain(ts.linalg.inv, np.eye(40), backend="webgpu").launches and not runtimes
+    """
+    run_python(code, TWINSHADE_BACKEND="webgl")
