@@ -24,6 +24,8 @@ from twinshade.functions import (
 from twinshade.functions.promotion import cast, promote
 from twinshade.functions.shaping import flat_or_along, moveaxis, ravel, reshape
 from twinshade.runtime.choice import current_choice
+from twinshade.runtime.housekeeping import tracers
+from twinshade.runtime.runtime import Runtime
 from twinshade.shared.dtypes import BOOL
 from twinshade.shared.errors import ShapeError
 
@@ -74,7 +76,18 @@ class Counted:
         return remembered(_places, self.count, self.seen)
 
 
-_counted: WeakKeyDictionary[Node, Counted] = WeakKeyDictionary()  # so that `x[mask] = y[mask]` counts the mask once
+class _Counts:
+    """What is known of living masks, so that `x[mask] = y[mask]` counts once."""
+
+    def __init__(self) -> None:
+        self.of: WeakKeyDictionary[Node, tuple[Runtime, Counted]] = WeakKeyDictionary()
+        tracers.add(self)
+
+    def forget(self) -> None:
+        self.of.clear()
+
+
+_counts = _Counts()
 
 
 def count_chosen(mask: ArrayLike) -> Counted:
@@ -82,12 +95,13 @@ def count_chosen(mask: ArrayLike) -> Counted:
     if type(mask) is not Array:
         return Counted(scans.cumsum(mask), int(mask.sum()))
     mask._read()
-    if (found := _counted.get(mask._node)) is None or found.seen.device != current_choice():
+    runtime = current_choice().runtime()  # a new one, after a device is lost
+    if (found := _counts.of.get(mask._node)) is None or found[0] is not runtime:
         seen = remembered(_running_counts, (), mask)
         total = seen[-1] if seen.size else as_array(0, "nonzero")
         evaluate([mask._node, seen._node, total._node])
-        found = _counted[mask._node] = Counted(seen, int(total))
-    return found
+        found = _counts.of[mask._node] = runtime, Counted(seen, int(total))
+    return found[1]
 
 
 def _running_counts(_: tuple[()], mask: Array) -> Array:

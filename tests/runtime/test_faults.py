@@ -146,13 +146,14 @@ def test_a_lost_device_takes_what_was_uploaded_and_spares_what_the_host_keeps(na
         from twinshade.runtime.choice import current_choice
         kept = ts.packed(bytes(range(8)), "int8", 8)
         doomed = ts.upload(kept), ts.upload(np.ones(8))
-        assert int(kept.sum()) == 28
+        mask = ts.asarray([True, False, True])
+        assert int(kept.sum()) == 28 and ts.arange(3)[mask].tolist() == [0, 2]
         device = current_choice().runtime().device
         {LOSE[name]}
         for x in doomed:
             with pytest.raises(ts.DeviceLostError, match="lost"):
                 float(x.sum())
-        assert int(kept.sum()) == 28
+        assert int(kept.sum()) == 28 and ts.arange(3)[mask].tolist() == [0, 2]
     """
     run_python(code, TWINSHADE_BACKEND=name)
 

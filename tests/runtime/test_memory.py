@@ -171,3 +171,14 @@ def test_the_disk_cache_is_bounded_and_may_be_unwritable(gpu, cache_folder, conf
     cache_folder.rmdir()
     cache_folder.write_text("a file is in the way")
     np.testing.assert_array_equal(start_afresh(x), first)
+
+
+def test_clearing_caches_frees_what_was_counted_of_a_living_mask():
+    with ts.use_backend("webgpu"):
+        mask = ts.upload(np.arange(2**16) % 2 == 0)
+        gc.collect()
+        ts.clear_caches()
+        before = ts.memory().live_bytes
+        assert int(ts.flatnonzero(mask)[-1]) == 2**16 - 2
+        ts.clear_caches()
+        assert ts.memory().live_bytes == before
