@@ -1,5 +1,6 @@
 """Arrays that keep a file's few bits for each element, and arrays that keep no copy on the host."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
@@ -73,8 +74,12 @@ def _fields(records: HostArray, names: Sequence[str]) -> list[HostArray]:
         for name, field in zip(names, fields, strict=True):
             field[first : first + step] = records[name][first : first + step]
 
-    with ThreadPoolExecutor(4, "twinshade-pack") as threads:
-        list((threads.map if len(records) > step else map)(copy, range(0, len(records), step)))
+    firsts = range(0, len(records), step)
+    if len(firsts) > 1 and threading.main_thread().is_alive():  # a pool takes no work once Python is exiting
+        with ThreadPoolExecutor(4, "twinshade-pack") as threads:
+            list(threads.map(copy, firsts))
+    else:
+        list(map(copy, firsts))
     return fields
 
 

@@ -58,6 +58,7 @@ class Memory:
     def write(self, place: "Place", values: Array) -> None:
         """The values have the view's dtype, and broadcast to its shape."""
         x, node, imag = self.value, values._node, values._imag
+        # Only outside transforms, which must see the ops and check the write.
         recipe = place.writer(node.spec) if current() is PLAIN else None
         if recipe is None:
             self.assign(_written(place, x, values))

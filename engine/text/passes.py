@@ -62,7 +62,7 @@ class Passes:
         ) -> Any:
             x, turns = start(tokens, mark, _floor(caches[0]))
             for n, (w, window) in enumerate(zip(weights.layers, c.windows, strict=True)):
-                run = last if w is weights.layers[-1] else layer
+                run = last if n == len(caches) - 1 else layer
                 x, caches[n] = run(w, x, caches[n], turns[window is not None], mark, pads, window)
             return x
 

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from pages import run_page
-from support import assert_close
+from support import assert_close, run_python
 
 import twinshade as ts
 
@@ -251,3 +251,11 @@ def test_upload_is_a_snapshot_and_passes_gradients(backend):
 def test_the_manual():
     names = run_page("packed.md")
     assert names["y"].shape == (4, 256)
+
+
+def test_a_large_array_is_packed_while_python_exits():
+    code = """
+        import atexit
+        atexit.register(lambda: print(float(ts.packed(bytes(34 * 2**16), "q8_0", 2**21)[-1])))
+    """
+    assert run_python(code, TWINSHADE_BACKEND="cpu").stdout.strip() == "0.0"
