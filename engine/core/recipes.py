@@ -1,7 +1,7 @@
 """Remembering which ops a function applies, so that its checks and its planning are not repeated.
 
-The function is traced into a *recipe* when it meets the same shapes and dtypes a second time. Following that adds
-the same nodes to the lazy graph as the function would. Unlike `jit`, it computes nothing and ends no plan.
+Following a *recipe* adds the same nodes to the lazy graph as the function would. Unlike `jit`, it computes nothing
+and ends no plan. `remembered` traces one when a function meets the same shapes and dtypes a second time.
 """
 
 from collections.abc import Callable, Hashable, Sequence
