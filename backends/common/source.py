@@ -271,7 +271,7 @@ class Writer(ABC):
             bound = self._beside(left, right.value, "shape") if is_bound else texts[right]
             return f"({texts[left]} {'<' if test is x else '>='} {bound})"
         args = [texts[arg] if arg in texts else str(self._known(arg)) for arg in x.args]
-        if routine := routine_for(x, self.is_native):
+        if routine := routine_for(x, self.is_native, self._hardware):
             return self._call_routine(routine, args)
         if not self.is_native and (kind in ("join", "low", "high") or (kind == "bitcast" and is_wide(x.dtype))):
             return self.vector(UINT32, args) if kind == "join" else args[0] + {"low": ".x", "high": ".y"}.get(kind, "")

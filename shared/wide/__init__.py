@@ -15,12 +15,17 @@ from .routines import Routine, traced
 __all__ = ["Routine", "routine_for"]
 
 
-def routine_for(x: Expr, is_native: bool) -> Routine | None:
+# Without AVX-512, llvmpipe does these for float64 as if it were float32: ties go down, and nothing past 2²⁴ changes.
+_WRONG_IN_SOFTWARE = ("round", "trunc")
+
+
+def routine_for(x: Expr, is_native: bool, is_hardware: bool) -> Routine | None:
     """The one that computes `x` from its operands, unless the language can."""
     function: Callable[..., Expr] | None = x.value if x.kind == "call" else None
     if x.kind == "cast" and (is_wide(x.dtype) or is_wide(x.args[0].dtype)):
         return None if is_native else traced(casts.to, (x.args[0].dtype,), x.dtype)
     if function is None and x.args and is_wide(operand := x.args[0].dtype):
+        is_native = is_native and (is_hardware or x.kind not in _WRONG_IN_SOFTWARE)
         own = (native if is_native else floats if operand is FLOAT64 else integers).PRIMITIVES
         function = own.get(x.kind) or elementary.PRIMITIVES.get(x.kind)
     return None if function is None else traced(function, tuple(arg.dtype for arg in x.args))
