@@ -3,6 +3,8 @@
 import argparse
 import atexit
 import gc
+import os
+import sys
 from collections.abc import Sequence
 from functools import partial
 
@@ -52,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         return int(arguments.handler(arguments))
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail too
+        return 141
     except (ts.TwinshadeError, OSError) as error:
         literal_console(stderr=True).print(f"twinshade: {error}", style="red")
         return 2

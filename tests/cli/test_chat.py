@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 from language_models import write_folder
+from support import run_python
 
 import twinshade as ts
 from twinshade.cli import main
@@ -45,6 +46,18 @@ def test_a_pipe_follows_the_prompt(folder, monkeypatch, capsys):
     want = ts.text.load(folder).generate([{"role": "user", "content": "tell me\n\ncafés\nblue"}], 5)
     assert out == re.sub(r"[\0-\x08\x0b-\x1f\x7f]", "\ufffd", want) + "\n"
     assert "Loading" in err and re.search(r"wrote 5, [\d,.]+ tokens/s", err)
+
+
+def test_a_reader_that_leaves_early_ends_it_quietly(folder):
+    code = f"""
+        import os, sys
+        from twinshade.cli import main
+        reader, writer = os.pipe()
+        os.close(reader)
+        sys.stdin, sys.stdout = None, open(writer, "w")
+        assert main(["chat", {folder!r}, "--prompt", "hello", "--max-tokens", "2"]) == 141
+    """
+    assert "pipe" not in run_python(code, TWINSHADE_BACKEND="cpu").stderr.replace(folder, "")
 
 
 def test_an_answer_reaches_the_terminal_as_text(folder, monkeypatch, capsys):
