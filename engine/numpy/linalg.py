@@ -173,13 +173,19 @@ def _reciprocals(values: ndarray, rtol: Any) -> ndarray:
     return xp.where(values > array_of(rtol)[..., None] * values.max(-1, keepdims=True, initial=0), 1 / values, 0)
 
 
+def _in_double(a: Array) -> ndarray:
+    """NumPy's precision, for what decides a rank by a cutoff that float32's own rounding would pass."""
+    return wrap(a).astype(np.result_type(a.dtype.type, float), copy=False)
+
+
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSET) -> ndarray:
     if rcond is not None and rtol is not UNSET:
         raise ArgumentError("`rtol` and `rcond` can't be both set.")
-    u, values, vh = svd(a := array_of(a), False, hermitian=hermitian)
+    a = wrap(given := _stack(a, square=hermitian))
+    u, values, vh = svd(_in_double(given), False, hermitian=hermitian)
     if rcond is None:
-        rcond = 1e-15 if rtol is UNSET else _epsilons(a, values) if rtol is None else rtol
-    return vh.mT.conj() @ (_reciprocals(values, rcond)[..., None] * u.mT.conj())
+        rcond = 1e-15 if rtol is UNSET else _epsilons(a, a) if rtol is None else rtol
+    return (vh.mT.conj() @ (_reciprocals(values, rcond)[..., None] * u.mT.conj())).astype(a.dtype, copy=False)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
@@ -187,7 +193,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(f"Incompatible dimensions, {a.shape} and {b.shape}")
     require(ts.isfinite(a), LinAlgError, "SVD did not converge in Linear Least Squares")
-    x, residuals, rank, values = map(result, ts.linalg.lstsq(a, b, rcond))
+    x, residuals, rank, values = map(result, ts.linalg.lstsq(_in_double(a)._held(), b, rcond))
+    x = x.astype(a.dtype.type, copy=False)
+    residuals, values = (part.astype(np.finfo(x.dtype).dtype, copy=False) for part in (residuals, values))
     return x, residuals if residuals.size and rank == a.shape[1] else residuals[:0], rank, values
 
 
