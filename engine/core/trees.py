@@ -24,6 +24,11 @@ class Holder:
     def _around(cls, leaf: Any) -> Any:
         raise NotImplementedError
 
+    @staticmethod
+    def _scalar(leaf: Any) -> Any:
+        """An `Array` of shape () as its namespace's stand-in for a number."""
+        raise NotImplementedError
+
 
 _BRANCHES = (dict, tuple, list, Holder)
 _HELD = "held"  # in place of a dict's keys
@@ -66,11 +71,16 @@ def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     return unflatten(structure, map(change, leaves))
 
 
-def frozen(tree: Any) -> Any:
-    """Arguments that were just rebuilt, with their holders made read-only."""
+def holders(tree: Any) -> Iterator[Holder]:
     if isinstance(tree, Holder):
-        tree._freeze()
+        yield tree
     elif isinstance(tree, dict | tuple | list):
         for item in tree.values() if isinstance(tree, dict) else tree:
-            frozen(item)
+            yield from holders(item)
+
+
+def frozen(tree: Any) -> Any:
+    """Arguments that were just rebuilt, with their holders made read-only."""
+    for holder in holders(tree):
+        holder._freeze()
     return tree

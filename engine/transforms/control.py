@@ -9,9 +9,9 @@ from twinshade.core import trees
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.tree_paths import named_leaves, pair_leaves
 from twinshade.functions.gathering import as_int32
-from twinshade.functions.promotion import beside
+from twinshade.functions.promotion import beside, has_wide
 from twinshade.shared import shapes
-from twinshade.shared.dtypes import BOOL, INT32
+from twinshade.shared.dtypes import BOOL, INT32, INT64
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
 from twinshade.shared.sizes import is_size
 from twinshade.transforms.batching import examples
@@ -176,7 +176,15 @@ def fori_loop(
     else:
         lower, upper = (shapes.integer("fori_loop", "a bound", n) for n in (lower, upper))
         trips, count = Trips(max(upper - lower, 0), unroll=_steps("fori_loop", unroll)), []
-    return _repeat("fori_loop", lambda i, value, _: (body_fun(i + lower, value), None), init_val, None, trips, count)[0]
+
+    def step(trip: Array, value: Any, _: None) -> tuple[Any, None]:
+        i = trip + lower
+        wide = next((holder for holder in trees.holders(value) if has_wide([holder._held()])), None)
+        if wide is not None:  # or else `i * dt` would be float32
+            i = wide._scalar(xp.astype(i, INT64))
+        return body_fun(i, value), None
+
+    return _repeat("fori_loop", step, init_val, None, trips, count)[0]
 
 
 def while_loop(

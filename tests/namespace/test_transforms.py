@@ -57,6 +57,49 @@ def test_grad_keeps_the_width_of_numpys_own_array_beside_a_wide_argument(backend
     assert np.asarray(slope).tolist() == [-4, 0, 4]
 
 
+@pytest.mark.parametrize("start", [lambda: np.zeros(()), float])
+def test_the_counter_of_a_wide_loop_is_wide(backend, start):
+    total = ts.fori_loop(50000, 50002, lambda i, total: total + np.zeros(()) + (i * i + i * 0.1), start())
+    assert total == pytest.approx(50000**2 + 50001**2 + 10000.1, rel=1e-15)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a[i][0] = 9",
+        "row = a[i]; row += 1",
+        "a[i, 1:] *= 2",
+        "column = a[:, i]; a[0] = 5; a[1, 1:] = column",
+        "held = a[i]; a[i] = a[1 - i]; a[1 - i] = held",
+        "a.T[i + 1][::-1][:1] = a[i, 0]",
+        "a[i] = a[i][::-1]",
+        "j = i * 0; row = a[j]; j += 1; a[j] = row",
+        "held = a[i].copy(); a[i] = 0; a[1 - i] += held",
+    ],
+)
+def test_a_counter_gives_views(backend, body, dtype):
+    def step(i, a):
+        exec(body, {"i": i, "a": a})
+        return a
+
+    assert_same(ts.fori_loop(0, 2, step, np.asarray(HOST, dtype)), step(1, step(0, HOST.astype(dtype))))
+
+
+def test_a_gradient_passes_through_a_counters_view(backend):
+    def square(i, a):
+        a[i][1:] **= 2
+        return a
+
+    slope = ts.grad(lambda x: ts.fori_loop(0, 1, square, x).sum())(np.asarray(HOST))
+    assert_same(slope, numpy.where([[0, 1, 1], [0, 0, 0]], 2 * HOST, 1))
+
+
+def test_what_where_leaves_out_has_no_gradient(backend):
+    slope = ts.grad(lambda x: np.divide(1, x, where=x != 0, out=np.zeros(2)).sum())(np.array([0.0, 2]))
+    assert slope.tolist() == [0, -0.25]
+
+
 def test_a_carry_that_starts_as_a_number_takes_the_width_of_the_body(backend):
     line = np.asarray(HOST).ravel()
     assert_same(ts.fori_loop(0, 6, lambda i, total: total + line[i], 0.1), 0.1 + HOST.sum())
