@@ -42,7 +42,7 @@ class Node:
         self.buffers: dict[Runtime, Buffer] = {}
         self.serial = next(_serials)
         self.abstract = False  # whether it depends on an argument of a function being traced
-        self.weak = False  # whether it stands for a Python float, which takes the other operand's dtype
+        self.weak = False  # whether it stands for a Python number, which takes the other operand's dtype
         self.gone = ""  # if its memory was given away, to what
         self.siblings: Sequence[weakref.ref[Node]] = ()  # the results of the same loop
         # These guide what is worth storing, and never change a result.

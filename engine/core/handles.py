@@ -59,8 +59,17 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Array, ArrayLike]
             return NotImplemented
         function = getattr(functions, name)
         result = function(other, self) if reflected else function(self, other)
-        if self._node.weak and _is_weak(other) and type(result) is Array and result.dtype is self.dtype:
-            result._node.weak = True  # traced Python floats make a Python float, as they do untraced
+        if self._node.weak and _is_weak(other) and type(result) is Array and result.dtype.kind in "if":
+            result._node.weak = True  # traced Python numbers make a Python number, as they do untraced
+        return result
+
+    return method
+
+
+def _unary(name: str) -> Callable[[Array], Array]:
+    def method(self: Array) -> Array:
+        result = getattr(functions, name)(self)
+        result._node.weak |= self._node.weak
         return result
 
     return method
@@ -78,6 +87,9 @@ def _is_array_like(value: Any) -> bool:
 
 def _in_place(name: str) -> Callable[[Array, ArrayLike], Array]:
     def method(self: Array, other: ArrayLike) -> Array:
+        node = self._node
+        if node.abstract and (node.weak or (isinstance(other, trees.Holder) and not node.spec.shape)):
+            return NotImplemented  # it stands for a Python number, so Python binds the name to a new one
         result = getattr(functions, name)(self, other)
         if result.shape != self.shape:
             raise ShapeError(f"{name}: a result of shape {result.shape} cannot replace {self.shape}; assign it instead")
@@ -388,8 +400,8 @@ class Array:
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __neg__, __pos__ = _forward("negative"), _forward("positive")
-    __abs__, __invert__ = _forward("abs"), _forward("bitwise_invert")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
 
 
 _COMMON_OPERANDS = frozenset((Array, float, int))

@@ -24,11 +24,6 @@ class Holder:
     def _around(cls, leaf: Any) -> Any:
         raise NotImplementedError
 
-    @staticmethod
-    def _scalar(leaf: Any) -> Any:
-        """An `Array` of shape () as its namespace's stand-in for a number."""
-        raise NotImplementedError
-
 
 _BRANCHES = (dict, tuple, list, Holder)
 _HELD = "held"  # in place of a dict's keys

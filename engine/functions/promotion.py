@@ -1,6 +1,7 @@
 """Bringing operands to a common dtype. Python numbers are weakly typed: they raise only the kind."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 from twinshade import functions as xp  # for the families that build on this one
@@ -9,7 +10,7 @@ from twinshade.core.gradients import gradient
 from twinshade.core.ops import apply
 from twinshade.runtime.placement import Device
 from twinshade.shared import dtypes
-from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT32, DType, is_wide
+from twinshade.shared.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, INT32, INT64, DType, is_wide
 from twinshade.shared.errors import DTypeError
 from twinshade.shared.ops import elementwise as ops
 from twinshade.shared.sizes import Size
@@ -22,16 +23,18 @@ KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 def common_dtype(operands: Sequence[Any]) -> DType:
     """The dtype of a result, for arrays and Python numbers."""
+    if has_wide(operands) and all(type(x) is not Array or x._node.weak for x in operands):
+        return reduce(dtypes.promote, [x.dtype if type(x) is Array else WEAK.get(type(x), FLOAT32) for x in operands])
     strong = weak = None
     for x in operands:
-        if type(x) is Array and not x._node.weak:
-            strong = x.dtype if strong is None or strong is x.dtype else dtypes.promote(strong, x.dtype)
+        if type(x) is Array and (not x._node.weak or x.dtype is INT64):
+            dtype = INT32 if x._node.weak else x.dtype  # a traced integer is as any loop's counter
+            strong = dtype if strong is None or strong is dtype else dtypes.promote(strong, dtype)
         else:
             dtype = WEAK.get(type(x), FLOAT32)
             weak = dtype if weak is None or KINDS[dtype.kind] > KINDS[weak.kind] else weak
     if strong is None:
-        weak = FLOAT32 if weak is None else weak
-        return dtypes.promote(weak, FLOAT64) if has_wide(operands) else weak
+        return FLOAT32 if weak is None else weak
     if weak is not None and KINDS[weak.kind] > KINDS[strong.kind]:
         return dtypes.promote(weak, strong) if is_wide(strong) else weak
     return strong

@@ -121,10 +121,6 @@ class ndarray(Holder):
             return leaf
         return (ndarray if leaf.ndim else cls)._own(leaf)
 
-    @staticmethod
-    def _scalar(leaf: Array) -> Scalar:
-        return Scalar._own(leaf)
-
     @property
     def _outline(self) -> HostArray:
         if self._drawn is None:

@@ -15,7 +15,7 @@ from twinshade.core.recipes import remembered
 from twinshade.functions import indexing
 from twinshade.numpy.arrays import Scalar, ndarray, xp
 from twinshade.numpy.chosen import whole_under
-from twinshade.numpy.indexed import Indexed
+from twinshade.numpy.indexed import Indexed, is_traced_integer, view_at
 from twinshade.numpy.operands import cast, holds_arrays, require, result, supported, value, wrap
 from twinshade.shared.dtypes import BOOL, INT32, DType
 from twinshade.shared.errors import DTypeError, IndexingError
@@ -110,16 +110,8 @@ def _under(mask: Array, values: Any, dtype: DType) -> Array | None:
     return value(values, dtype) if type(values) in (Scalar, int, float) else None
 
 
-def _is_traced_view(key: Any, entries: tuple[Any, ...]) -> bool:
-    """Whether each part that is not basic stands for an integer, which NumPy's own array of shape () does not."""
-    return all(
-        type(entry) in _BASIC or (type(item) in (Scalar, Array) and _is_traced_integer(entry))
-        for item, entry in zip(key if isinstance(key, tuple) else (key,), entries, strict=True)
-    )
-
-
-def _is_traced_integer(x: Any) -> bool:
-    return type(x) is Array and x._node.abstract and not x.ndim and x.dtype.kind in "iu"
+def _is_traced_view(entries: tuple[Any, ...]) -> bool:
+    return all(type(entry) in _BASIC or is_traced_integer(entry) for entry in entries)
 
 
 def getitem(x: ndarray, key: Any) -> Any:
@@ -128,13 +120,10 @@ def getitem(x: ndarray, key: Any) -> Any:
         if (mask := _whole_mask(x, entries)) is not None:
             return ndarray._chosen(x._held().copy(), mask.copy())
         checked = _checked_key(x, entries)
-        if not _is_traced_view(key, entries):
-            return result(x._held()[checked])
-        if not (memory := Indexed(x, entries, checked)).value.ndim:
-            return result(memory.value)
-        view = ndarray._of(memory.value)
-        view._memory, view._base = memory, x if x._base is None else x._base
-        return view
+        is_element = len(entries) == x.ndim and all(type(entry) in (int, Array) for entry in entries)
+        if _is_traced_view(entries) and not is_element and x.size:
+            return view_at(x, entries, checked)
+        return result(x._held()[checked])
     if not entries and not x.ndim:
         return result(x)
     if ... in entries:
@@ -152,7 +141,7 @@ def setitem(x: ndarray, key: Any, values: Any) -> None:
     entries, is_basic = _entries(key)
     if not is_basic:
         through = values._memory if type(values) is ndarray and values._is_whole else None
-        if type(through) is Indexed and _is_traced_view(key, entries) and through.is_at(x, entries):
+        if type(through) is Indexed and _is_traced_view(entries) and through.is_at(x, entries):
             return  # as `x[i] += 1` ends
         if (mask := _whole_mask(x, entries)) is not None and (new := _under(mask, values, x.dtype)) is not None:
             x._write(remembered(_where, None, mask, new, x._held()))

@@ -8,7 +8,7 @@ import numpy as np
 from twinshade.core.arrays import Array
 from twinshade.functions.inspection import NamespaceInfo
 from twinshade.numpy.arrays import Scalar, ndarray
-from twinshade.numpy.operands import array_of, holds_arrays
+from twinshade.numpy.operands import array_of, holds_arrays, number_type
 from twinshade.shared.errors import ArgumentError
 
 __all__ = [
@@ -31,7 +31,7 @@ __all__ = [
 
 def _stand_in(x: Any) -> Any:
     if type(x) is Array and x._node.weak:
-        return 0.0
+        return number_type(x)()
     if not holds_arrays(x):
         return x
     x = array_of(x)

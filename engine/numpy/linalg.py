@@ -164,8 +164,8 @@ def svdvals(x: Any, /) -> ndarray:
     return svd(x, compute_uv=False)
 
 
-def _epsilons(a: ndarray, values: ndarray) -> Any:
-    return max(a.shape[-2:]) * np.finfo(values.dtype).eps
+def _epsilons(a: Array) -> Any:
+    return max(a.shape[-2:]) * np.finfo(a.dtype.type).eps
 
 
 def _reciprocals(values: ndarray, rtol: Any) -> ndarray:
@@ -184,7 +184,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = UNSE
     a = wrap(given := _stack(a, square=hermitian))
     u, values, vh = svd(_in_double(given), False, hermitian=hermitian)
     if rcond is None:
-        rcond = 1e-15 if rtol is UNSET else _epsilons(a, a) if rtol is None else rtol
+        rcond = 1e-15 if rtol is UNSET else _epsilons(given) if rtol is None else rtol
     return (vh.mT.conj() @ (_reciprocals(values, rcond)[..., None] * u.mT.conj())).astype(a.dtype, copy=False)
 
 
@@ -204,9 +204,9 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
         raise ArgumentError("`tol` and `rtol` can't be both set.")
     if (a := array_of(A)).ndim < 2:
         return int(a.any())
-    values = svd(a, compute_uv=False, hermitian=hermitian)
+    values = svd(_in_double(given := _stack(a, square=hermitian)), compute_uv=False, hermitian=hermitian)
     if tol is None:
-        tol = values.max(-1, initial=0) * (_epsilons(a, values) if rtol is None else array_of(rtol))
+        tol = values.max(-1, initial=0) * (_epsilons(given) if rtol is None else array_of(rtol))
     return xp.count_nonzero(values > array_of(tol)[..., None], -1)
 
 

@@ -32,6 +32,10 @@ _SHIFT = Spec((), INT32)
 Frame = tuple[Shape, Shape, DType]  # the shape, strides and dtype of an outline
 
 
+def address(outline: HostArray) -> int:
+    return _word_at(id(outline) + _DATA).value
+
+
 class Memory:
     """Once it has an outline, that is its `frame`, which lies at the address `start`."""
 
@@ -41,11 +45,10 @@ class Memory:
         self.value, self.trace = value, current().used
 
     def lay_out(self, outline: HostArray) -> None:
-        self.start, self.frame = _word_at(id(outline) + _DATA).value, (outline.shape, outline.strides, outline.dtype)
+        self.start, self.frame = address(outline), (outline.shape, outline.strides, outline.dtype)
 
     def place_of(self, outline: HostArray) -> "Place":
-        offset = _word_at(id(outline) + _DATA).value - self.start
-        return _place(self.frame, offset, outline.shape, outline.strides, outline.dtype)
+        return _place(self.frame, address(outline) - self.start, outline.shape, outline.strides, outline.dtype)
 
     def assign(self, value: Array) -> None:
         if (trace := current().used) is not None and trace is not self.trace:

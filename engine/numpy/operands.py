@@ -80,6 +80,11 @@ def number(data: Any, dtype: DType, op: str) -> Array:
     return Array(scalar(data.real, part, op)._node, scalar(data.imag, part, op)._node)
 
 
+def number_type(x: Array) -> type:
+    """Of the Python number that a weak array stands for."""
+    return float if x.dtype.kind == "f" else int
+
+
 def value(data: Any, dtype: Any = None) -> Array:
     """What `np.asarray(data, dtype)` holds. It may be a handle that writes rebind, so copy it to keep it."""
     wanted = None if dtype is None else supported(dtype)
@@ -87,7 +92,7 @@ def value(data: Any, dtype: Any = None) -> Array:
         x = data._held()
     elif type(data) is Array:
         x = data
-        wanted = dtypes.FLOAT64 if wanted is None and x._node.weak else wanted  # a traced Python float
+        wanted = supported(number_type(x)) if wanted is None and x._node.weak else wanted
     elif type(data) in (int, float) and wanted is not None and wanted.kind in "fc":
         return number(data, wanted, OP)
     elif is_size(data):
@@ -115,7 +120,7 @@ def dtype_of(data: Any) -> DType:
 def _weak(data: Any) -> Any:
     """What stands for an operand in `np.result_type`."""
     if type(data) is Array and data._node.weak:
-        return 0.0
+        return number_type(data)()
     return 0 if type(data) is Size else data if type(data) in NUMBERS else dtype_of(data)
 
 

@@ -25,6 +25,7 @@ from twinshade.numpy.operands import (
     axes_of,
     cast,
     has_own_rules,
+    number_type,
     refuse,
     result,
     supported,
@@ -108,7 +109,7 @@ def _computed(options: tuple[Any, ...], *arrays: Array) -> Array:
 def _kind(x: Any) -> Any:
     if type(x) in NUMBERS:
         return int if type(x) is Size else type(x)
-    return float if type(x) is Array and x._node.weak else x.dtype
+    return number_type(x) if type(x) is Array and x._node.weak else x.dtype
 
 
 def _mask(where: Any) -> Array:
@@ -420,6 +421,7 @@ def _turns(places: HostArray) -> list[HostArray]:
 
 def _comparable(a: Any, b: Any) -> list[Any]:
     """Operands that compare alike, where no integer dtype holds both."""
+    a, b = (array_of(x) if type(x) is Array and _kind(x) is int else x for x in (a, b))  # it may not fit the other
     for x, n, step in (a, b, 1), (b, a, -1):
         if type(x) in NUMBERS or x.dtype.kind not in "iu":
             continue

@@ -9,7 +9,7 @@ from twinshade.core import trees
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.tree_paths import named_leaves, pair_leaves
 from twinshade.functions.gathering import as_int32
-from twinshade.functions.promotion import beside, has_wide
+from twinshade.functions.promotion import beside, has_wide, promote
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32, INT64
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
@@ -17,7 +17,7 @@ from twinshade.shared.sizes import is_size
 from twinshade.transforms.batching import examples
 from twinshade.transforms.calls import Arrays, Nest, trace_nested
 from twinshade.transforms.checks import checked, report
-from twinshade.transforms.given import as_arrays, check_callable, snapshot
+from twinshade.transforms.given import as_arrays, as_number, check_callable, keeps_numbers, snapshot, with_wide_numbers
 from twinshade.transforms.scanning import Trips, scan_of
 
 __all__ = ["cond", "fori_loop", "scan", "while_loop"]
@@ -38,6 +38,15 @@ def _is_number(leaf: Any) -> bool:
     return type(leaf) in _NUMBERS or is_size(leaf) or (type(leaf) is Array and leaf._node.weak)
 
 
+def _is_wide_number(leaf: Any) -> bool:
+    return has_wide([leaf]) and leaf._node.weak
+
+
+def _started_as(op: str, number: Any, y: Array) -> Array:
+    start = xp.astype(beside(op, number, y), y.dtype)
+    return as_number(start) if _is_wide_number(y) else start
+
+
 def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
     """`new` as arrays that match those of `old` in every way. A Python number takes the other side's dtype."""
     olds: list[Any] = []
@@ -53,7 +62,10 @@ def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
                     starts[len(olds)] = y._around(xp.astype(beside(op, x, y._held()), y._held().dtype))
                 y = y._held()
             is_loose, x = widens and _is_number(x), as_array(x, op)
-            y = xp.astype(beside(op, y, x), xp.result_type(x, y)) if _is_number(y) else as_array(y, op)
+            if _is_wide_number(x) and _is_number(y):
+                y = as_number(promote(op, y, x)[0])
+            else:
+                y = xp.astype(beside(op, y, x), xp.result_type(x, y)) if _is_number(y) else as_array(y, op)
             if x.shape != y.shape:
                 raise ShapeError(f"{op}: {where} must keep one shape, but has {x.shape} and {y.shape}")
             if x.dtype is not y.dtype and not is_loose:
@@ -65,10 +77,7 @@ def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
         raise _Wider(trees.unflatten(structure, (starts.get(*pair) for pair in enumerate(trees.flatten(old)[0]))))
     if any(x is not None and x.dtype is not y.dtype for x, y in zip(olds, news, strict=True)):
         leaves = zip(trees.flatten(old)[0], olds, news, strict=True)
-        wider = (
-            leaf if x is None or x.dtype is y.dtype else xp.astype(beside(op, leaf, y), y.dtype)
-            for leaf, x, y in leaves
-        )
+        wider = (leaf if x is None or x.dtype is y.dtype else _started_as(op, leaf, y) for leaf, x, y in leaves)
         raise _Wider(trees.unflatten(structure, wider))
     return trees.unflatten(structure, news)
 
@@ -78,10 +87,13 @@ def _repeat(
 ) -> tuple[Any, Any]:
     """The last carry and the stacked results of `carry, result = step(i, carry, row)`."""
     init, xs = snapshot((init, xs))
+    init = with_wide_numbers(init, op) if keeps_numbers((init, xs)) else init
     carry, scanned = Nest(as_arrays(init, op)), Nest(xs)
     results: list[Nest] = []
 
     def flat(i: Array, state: Arrays, rows: Arrays) -> Arrays:
+        for stand_in, start in zip(state, carry.planes, strict=True):
+            stand_in._node.weak = _is_wide_number(start)
         (new, result), fault = checked(step, i, carry.of(state), trees.frozen(scanned.of(rows)))
         if fault is not None:
             raise _Checks
@@ -93,7 +105,7 @@ def _repeat(
     except _Wider as wider:
         start = wider.args[0]
     except _Checks:
-        (last, fault), stacked = _repeat(op, partial(_with_fault, step), (init, 0), xs, trips, count)
+        (last, fault), stacked = _repeat(op, partial(_with_fault, step), (init, as_array(0, op)), xs, trips, count)
         report(fault)
         return last, stacked
     else:
@@ -108,7 +120,7 @@ def _with_fault(step: Callable[[Array, Any, Any], Any], i: Array, carry: Any, ro
 
 
 def _one(op: str, what: str, value: ArrayLike, kinds: str) -> Array:
-    x = as_array(value, op)
+    x = value._held() if isinstance(value, trees.Holder) else as_array(value, op)
     if x.shape:
         raise ShapeError(f"{op}: {what} must be a scalar, not of shape {x.shape}")
     if x.dtype.kind not in kinds:
@@ -170,7 +182,7 @@ def fori_loop(
     24
     """
     check_callable(body_fun, "fori_loop")
-    if Array in (type(lower), type(upper)):
+    if any(type(n) is Array or (isinstance(n, trees.Holder) and n._held()._node.abstract) for n in (lower, upper)):
         lower, upper = (as_int32(_one("fori_loop", "a bound", n, "iu")) for n in (lower, upper))
         trips, count = Trips(None, is_counted=True), [upper - lower]
     else:
@@ -178,10 +190,7 @@ def fori_loop(
         trips, count = Trips(max(upper - lower, 0), unroll=_steps("fori_loop", unroll)), []
 
     def step(trip: Array, value: Any, _: None) -> tuple[Any, None]:
-        i = trip + lower
-        wide = next((holder for holder in trees.holders(value) if has_wide([holder._held()])), None)
-        if wide is not None:  # or else `i * dt` would be float32
-            i = wide._scalar(xp.astype(i, INT64))
+        i = as_number(xp.astype(trip, INT64) + lower) if keeps_numbers(value) else trip + lower
         return body_fun(i, value), None
 
     return _repeat("fori_loop", step, init_val, None, trips, count)[0]
@@ -202,6 +211,8 @@ def while_loop(
     check_callable(body_fun, "while_loop")
     most = None if max_trips is None else shapes.integer("while_loop", "max_trips", max_trips, least=0)
 
+    start = with_wide_numbers(init_val, "while_loop") if keeps_numbers(init_val) else init_val
+
     def with_condition(value: Any) -> tuple[Array, Any]:
         return _one("while_loop", "the condition", cond_fun(snapshot(as_arrays(value, "while_loop"))), "b"), value
 
@@ -210,7 +221,7 @@ def while_loop(
             raise ArgumentError("while_loop: body_fun must return the next value, not None")
         return with_condition(value), None
 
-    return _repeat("while_loop", step, with_condition(init_val), None, Trips(most, is_conditional=True))[0][1]
+    return _repeat("while_loop", step, with_condition(start), None, Trips(most, is_conditional=True))[0][1]
 
 
 def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any) -> Any:
@@ -226,8 +237,11 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
         check_callable(fn, "cond")
     holds = xp.astype(_one("cond", "pred", pred, "biuf"), BOOL)
 
+    numbers = partial(with_wide_numbers, op="cond") if keeps_numbers(operands) else lambda tree: tree
+    given = numbers(operands)
+
     def traced(fn: Callable[..., Any]) -> tuple[Callable[[], Any], Any]:
-        function, nest = trace_nested(lambda: fn(*trees.frozen(snapshot(as_arrays(operands, "cond")))))
+        function, nest = trace_nested(lambda: numbers(fn(*trees.frozen(snapshot(as_arrays(given, "cond"))))))
         return lambda: nest.of(function(function.captures)), nest.of(nest.planes)
 
     (if_true, first), (if_false, second) = traced(true_fun), traced(false_fun)

@@ -1,12 +1,14 @@
 """What every transform does first with a user's function and its arguments."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from twinshade.core import trees
 from twinshade.core.arrays import Array, as_array, as_exact
 from twinshade.core.host import is_array
-from twinshade.shared.dtypes import FLOAT64
+from twinshade.functions.promotion import has_wide
+from twinshade.shared.dtypes import FLOAT64, INT64
 from twinshade.shared.errors import ArgumentError
 from twinshade.shared.sizes import Size
 from twinshade.transforms.arguments import Marked, holds_wide
@@ -34,6 +36,23 @@ def call_with_arrays(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[s
 def check_callable(fn: Any, op: str) -> None:
     if not callable(fn):
         raise ArgumentError(f"{op}: the first argument must be a function, not {type(fn).__name__}")
+
+
+def keeps_numbers(tree: Any) -> bool:
+    """Whether Python numbers have 64 bits beside these: a wide array of `twinshade.numpy`, or a number that has."""
+    numbers = (x for x in trees.flatten(tree)[0] if type(x) is Array and x._node.weak)
+    return has_wide(chain(numbers, (holder._held() for holder in trees.holders(tree))))
+
+
+def as_number(x: Array) -> Array:
+    """Mark an array that was just made, so that it promotes as a Python number does."""
+    x._node.weak = True
+    return x
+
+
+def with_wide_numbers(tree: Any, op: str) -> Any:
+    wide = {int: INT64, float: FLOAT64}
+    return trees.map_leaves(lambda x: as_number(as_array(x, op, wide[type(x)])) if type(x) in wide else x, tree)
 
 
 def as_arrays(tree: Any, op: str, others: Any = ()) -> Any:

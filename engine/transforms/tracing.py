@@ -25,7 +25,7 @@ from twinshade.shared.errors import BackendError, TraceError
 from twinshade.shared.formulas import Formula, Length
 from twinshade.shared.ops import views
 from twinshade.shared.sizes import Scope, Size, capacities, formula_of, is_dense, is_size, varies
-from twinshade.transforms.arguments import Arguments, Marked
+from twinshade.transforms.arguments import Arguments, Marked, holds_wide
 from twinshade.transforms.attributes import Spy
 from twinshade.transforms.checks import checked, report
 from twinshade.transforms.constants import find_constants
@@ -85,7 +85,7 @@ class Trace:
         self.guards = list(self._scope.guards)
         self.notes = _notes(call, self._scope)
         nodes = [node for planes in self.returned if isinstance(planes, tuple) for node in planes]
-        if call.floats is FLOAT32 and call.has_floats and _widens_a_float(nodes):
+        if call.floats is FLOAT32 and call.has_floats and (holds_wide(call.leaves) or _widens_a_float(nodes)):
             raise _WideFloats
         self.constants = find_constants(nodes)
         constant = set(self.constants)

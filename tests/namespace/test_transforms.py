@@ -74,6 +74,11 @@ def test_the_counter_of_a_wide_loop_is_wide(backend, start):
         "held = a[i]; a[i] = a[1 - i]; a[1 - i] = held",
         "a.T[i + 1][::-1][:1] = a[i, 0]",
         "a[i] = a[i][::-1]",
+        "x = a[i, i, ...]; x += 1",
+        "x = a[:, i].ravel(); x *= 2",
+        "x = a[i].ravel(); x *= 2",
+        "x = a[::-1, i]; x[:1] = 7; a[i, ::-2][1:] += x[1]",
+        "a[i] *= 0.9**i - abs(-i) / 4",
         "j = i * 0; row = a[j]; j += 1; a[j] = row",
         "held = a[i].copy(); a[i] = 0; a[1 - i] += held",
     ],
@@ -84,6 +89,73 @@ def test_a_counter_gives_views(backend, body, dtype):
         return a
 
     assert_same(ts.fori_loop(0, 2, step, np.asarray(HOST, dtype)), step(1, step(0, HOST.astype(dtype))))
+
+
+@pytest.mark.parametrize("owner", ["a", "a.T", "a[::-1, ::2]", "a.transpose(1, 0, 2)[:, ::-1, 1:]"])
+@pytest.mark.parametrize("key", ["i", ":, i", "..., i", "i, None, ::-1"])
+@pytest.mark.parametrize("part", ["", ".reshape(-1)[1::2]", ".T.ravel()", "[..., ::-1].imag", ".ravel('K')[:3]"])
+def test_views_of_a_counters_view_are_numpys(owner, key, part):
+    def step(i, a):
+        view = eval(f"{owner}[{key}]{part}")
+        view *= np.arange(view.size).reshape(view.shape).tolist()
+        return a
+
+    host = numpy.arange(36.0).reshape(3, 3, 4) * (1 + 2j)
+    with ts.use_backend("cpu"):
+        assert_same(ts.fori_loop(1, 2, step, np.asarray(host)), step(1, host))
+
+
+def test_scan_and_vmap_give_indices_that_make_views(backend):
+    def mark(a, k):
+        a[k][0] = 9
+        return a, None
+
+    assert ts.scan(mark, np.zeros((2, 2)), np.arange(2))[0].tolist() == [[9, 0], [9, 0]]
+    assert ts.vmap(lambda k: mark(np.zeros((2, 1)), k)[0])(np.arange(2)).tolist() == [[[9], [0]], [[0], [9]]]
+
+
+def accumulate(total, x):
+    total += x
+    return total, None
+
+
+def fibonacci(_, state):
+    a, old, new = state
+    kept = new
+    new += old
+    return a + new, kept, new
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda z: ts.scan(accumulate, 0.0, np.array([1.7e9, 1]))[0], 1.7e9 + 1),
+        (lambda z: ts.scan(accumulate, 0, np.array([2**31, 1]))[0], 2**31 + 1),
+        (lambda z: ts.fori_loop(0, 2, lambda i, s: accumulate(s, z + 0.1)[0], 0.0), 0.2),
+        (lambda z: ts.jit(accumulate)(1.7e9, z + 1)[0], 1.7e9 + 1),
+        (lambda z: ts.fori_loop(0, 60, fibonacci, (z, 0, 1))[2], 2504730781961),
+        (lambda z: ts.while_loop(lambda c: c[1] < 50001, lambda c: (c[1] ** 2 + c[0], c[1] + 1), (z, 50000))[0], 25e8),
+        (lambda z: ts.scan(lambda t, x: (t + 1, x + t), 1.7e9, np.zeros(2))[1][1], 1.7e9 + 1),
+        (lambda z: ts.fori_loop(0, 2, lambda _, c: (c[0] + c[1], c[1] + 0.1), (z, 0))[0], 0.1),
+        (lambda z: ts.fori_loop(0, 4, lambda i, a: ts.fori_loop(0, i, lambda j, a: a + j / 8, a), z), 0.5),
+        (lambda z: ts.fori_loop(2**31 - 1, 2**31 + 1, lambda i, a: a + i, z), 2**32 - 1),
+        (lambda z: ts.fori_loop(256, 257, lambda i, a: a + (np.ones((), "u1") < i), z), 1),
+        (lambda z: ts.fori_loop(0, 3, lambda i, a: a + ts.arange(3.0)[i], z), 3),
+        (lambda z: ts.fori_loop(0, 3, lambda i, c: (c[0], c[1] + i * 0.5), (z, np.zeros((), "f4")))[1], 1.5),
+        (lambda z: ts.fori_loop(0, 3, lambda i, c: (c[0], ts.cond(i > 1, lambda: i, lambda: c[1])), (z, 0))[1], 2),
+        (lambda z: ts.cond(z + 1e-60, lambda z, h: z + h, lambda *_: 0.2, z, 0.1), 0.1),
+        (lambda z: ts.jit(lambda z, t: z + (t > 1.7e9))(z, 1.7e9 + 1), 1),
+    ],
+)
+def test_python_numbers_are_pythons_beside_a_wide_array(backend, call, expected):
+    assert call(np.zeros(())).item() == expected
+
+
+def test_a_wide_counter_draws_what_a_number_does(backend):
+    def draw(i, a):
+        return a + ts.random.bits(ts.random.fold_in(ts.random.key(0), i))
+
+    assert ts.fori_loop(3, 4, draw, np.zeros(())) == draw(3, np.zeros(()))
 
 
 def test_a_gradient_passes_through_a_counters_view(backend):
