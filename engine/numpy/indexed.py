@@ -15,6 +15,7 @@ from twinshade.functions import indexing
 from twinshade.numpy.arrays import ndarray
 from twinshade.numpy.memory import Memory, Place, address
 from twinshade.shared.dtypes import HostArray
+from twinshade.shared.errors import IndexingError
 
 Key = tuple[Any, ...]
 
@@ -68,6 +69,8 @@ class Indexed(Memory):
         self.start, self._strides = np.lib.array_utils.byte_bounds(outline)[0], outline.strides
 
     def place_of(self, outline: HostArray) -> Place:
+        if not outline.size:
+            return Place(self.frame, 0, outline.shape, outline.strides, outline.dtype)
         first = self._in_frame(at := address(outline))
         pairs = zip(outline.strides, outline.shape, strict=True)
         strides = tuple(self._in_frame(at + stride) - first if n > 1 else 0 for stride, n in pairs)
@@ -77,6 +80,9 @@ class Indexed(Memory):
         rest, found = at - self.start, 0
         for stride, n, own in sorted(zip(self._strides, *self.frame[:2], strict=True), key=lambda x: -abs(x[0])):
             if n > 1:
-                steps, rest = divmod(rest, abs(stride))
+                steps = min(max(rest // abs(stride), 0), n - 1)
+                rest -= steps * abs(stride)
                 found += own * (steps if stride > 0 else n - 1 - steps)
+        if not 0 <= rest < self.frame[2].itemsize:
+            raise IndexingError("these strides lead out of a view at a traced index; use them on the whole array")
         return found + rest

@@ -9,7 +9,7 @@ from twinshade.core import trees
 from twinshade.core.arrays import Array, ArrayLike, as_array
 from twinshade.core.tree_paths import named_leaves, pair_leaves
 from twinshade.functions.gathering import as_int32
-from twinshade.functions.promotion import beside, has_wide, promote
+from twinshade.functions.promotion import beside, promote
 from twinshade.shared import shapes
 from twinshade.shared.dtypes import BOOL, INT32, INT64
 from twinshade.shared.errors import ArgumentError, DTypeError, ShapeError
@@ -17,7 +17,15 @@ from twinshade.shared.sizes import is_size
 from twinshade.transforms.batching import examples
 from twinshade.transforms.calls import Arrays, Nest, trace_nested
 from twinshade.transforms.checks import checked, report
-from twinshade.transforms.given import as_arrays, as_number, check_callable, keeps_numbers, snapshot, with_wide_numbers
+from twinshade.transforms.given import (
+    as_arrays,
+    as_number,
+    check_callable,
+    is_wide_number,
+    keeps_numbers,
+    snapshot,
+    with_wide_numbers,
+)
 from twinshade.transforms.scanning import Trips, scan_of
 
 __all__ = ["cond", "fori_loop", "scan", "while_loop"]
@@ -38,13 +46,12 @@ def _is_number(leaf: Any) -> bool:
     return type(leaf) in _NUMBERS or is_size(leaf) or (type(leaf) is Array and leaf._node.weak)
 
 
-def _is_wide_number(leaf: Any) -> bool:
-    return has_wide([leaf]) and leaf._node.weak
+def _as_weak_as(x: Array, like: Any) -> Array:
+    return as_number(x) if is_wide_number(like) else x
 
 
-def _started_as(op: str, number: Any, y: Array) -> Array:
-    start = xp.astype(beside(op, number, y), y.dtype)
-    return as_number(start) if _is_wide_number(y) else start
+def _numbers_beside(op: str, *given: Any) -> Callable[[Any], Any]:
+    return partial(with_wide_numbers, op=op) if keeps_numbers(given) else lambda tree: tree
 
 
 def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
@@ -62,7 +69,7 @@ def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
                     starts[len(olds)] = y._around(xp.astype(beside(op, x, y._held()), y._held().dtype))
                 y = y._held()
             is_loose, x = widens and _is_number(x), as_array(x, op)
-            if _is_wide_number(x) and _is_number(y):
+            if is_wide_number(x) and _is_number(y):
                 y = as_number(promote(op, y, x)[0])
             else:
                 y = xp.astype(beside(op, y, x), xp.result_type(x, y)) if _is_number(y) else as_array(y, op)
@@ -77,7 +84,10 @@ def _alike(op: str, what: str, old: Any, new: Any, widens: bool = False) -> Any:
         raise _Wider(trees.unflatten(structure, (starts.get(*pair) for pair in enumerate(trees.flatten(old)[0]))))
     if any(x is not None and x.dtype is not y.dtype for x, y in zip(olds, news, strict=True)):
         leaves = zip(trees.flatten(old)[0], olds, news, strict=True)
-        wider = (leaf if x is None or x.dtype is y.dtype else _started_as(op, leaf, y) for leaf, x, y in leaves)
+        wider = (
+            leaf if x is None or x.dtype is y.dtype else _as_weak_as(xp.astype(beside(op, leaf, y), y.dtype), y)
+            for leaf, x, y in leaves
+        )
         raise _Wider(trees.unflatten(structure, wider))
     return trees.unflatten(structure, news)
 
@@ -87,30 +97,32 @@ def _repeat(
 ) -> tuple[Any, Any]:
     """The last carry and the stacked results of `carry, result = step(i, carry, row)`."""
     init, xs = snapshot((init, xs))
-    init = with_wide_numbers(init, op) if keeps_numbers((init, xs)) else init
+    numbers = _numbers_beside(op, init, xs)
+    init = numbers(init)
     carry, scanned = Nest(as_arrays(init, op)), Nest(xs)
     results: list[Nest] = []
 
     def flat(i: Array, state: Arrays, rows: Arrays) -> Arrays:
-        for stand_in, start in zip(state, carry.planes, strict=True):
-            stand_in._node.weak = _is_wide_number(start)
+        state = list(map(_as_weak_as, state, carry.planes))
         (new, result), fault = checked(step, i, carry.of(state), trees.frozen(scanned.of(rows)))
         if fault is not None:
             raise _Checks
-        results.append(Nest(as_arrays(result, op)))
+        results.append(Nest(as_arrays(numbers(result), op)))
         return [*Nest(_alike(op, "the carry", init, new, widens=True)).planes, *results[0].planes]
 
     try:
         routine = scan_of(op, flat, carry.specs, examples(scanned.planes, [True] * len(scanned.planes)), trips)
     except _Wider as wider:
-        start = wider.args[0]
+        start, widened = wider.args[0], with_wide_numbers(init, op)
+        if keeps_numbers(start) and keeps_numbers(widened) and not keeps_numbers((init, xs)):
+            start = widened  # the body uses `twinshade.numpy`, and chose its dtypes with numbers of 32 bits
     except _Checks:
         (last, fault), stacked = _repeat(op, partial(_with_fault, step), (init, as_array(0, op)), xs, trips, count)
         report(fault)
         return last, stacked
     else:
         found = routine.start(carry.planes, scanned.planes, count)
-        return carry.of(found), results[0].of(found[len(carry.planes) :])
+        return carry.of(map(_as_weak_as, found, carry.planes)), results[0].of(found[len(carry.planes) :])
     return _repeat(op, step, start, xs, trips, count)
 
 
@@ -211,7 +223,7 @@ def while_loop(
     check_callable(body_fun, "while_loop")
     most = None if max_trips is None else shapes.integer("while_loop", "max_trips", max_trips, least=0)
 
-    start = with_wide_numbers(init_val, "while_loop") if keeps_numbers(init_val) else init_val
+    start = _numbers_beside("while_loop", init_val)(init_val)
 
     def with_condition(value: Any) -> tuple[Array, Any]:
         return _one("while_loop", "the condition", cond_fun(snapshot(as_arrays(value, "while_loop"))), "b"), value
@@ -237,7 +249,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
         check_callable(fn, "cond")
     holds = xp.astype(_one("cond", "pred", pred, "biuf"), BOOL)
 
-    numbers = partial(with_wide_numbers, op="cond") if keeps_numbers(operands) else lambda tree: tree
+    numbers = _numbers_beside("cond", pred, operands)
     given = numbers(operands)
 
     def traced(fn: Callable[..., Any]) -> tuple[Callable[[], Any], Any]:
@@ -249,7 +261,7 @@ def cond(pred: ArrayLike, true_fun: Callable[..., Any], false_fun: Callable[...,
         like = _alike("cond", "the result", first, second, widens=True)
     except _Wider as wider:
         like = wider.args[0]
-    result = trees.map_leaves(lambda x: None if x is None else xp.zeros_like(as_array(x, "cond")), like)
+    result = trees.map_leaves(lambda x: None if x is None else _as_weak_as(xp.zeros_like(as_array(x, "cond")), x), like)
     for branch, runs in ((if_true, holds), (if_false, ~holds)):
         result = _branch(branch, result, runs)
     return result

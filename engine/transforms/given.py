@@ -1,7 +1,6 @@
 """What every transform does first with a user's function and its arguments."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any
 
 from twinshade.core import trees
@@ -38,10 +37,13 @@ def check_callable(fn: Any, op: str) -> None:
         raise ArgumentError(f"{op}: the first argument must be a function, not {type(fn).__name__}")
 
 
+def is_wide_number(leaf: Any) -> bool:
+    return has_wide([leaf]) and leaf._node.weak
+
+
 def keeps_numbers(tree: Any) -> bool:
-    """Whether Python numbers have 64 bits beside these: a wide array of `twinshade.numpy`, or a number that has."""
-    numbers = (x for x in trees.flatten(tree)[0] if type(x) is Array and x._node.weak)
-    return has_wide(chain(numbers, (holder._held() for holder in trees.holders(tree))))
+    """Whether Python numbers have 64 bits beside these: an array of `twinshade.numpy`, or a number that has them."""
+    return any(True for _ in trees.holders(tree)) or any(map(is_wide_number, trees.flatten(tree)[0]))
 
 
 def as_number(x: Array) -> Array:

@@ -74,6 +74,7 @@ def test_the_counter_of_a_wide_loop_is_wide(backend, start):
         "held = a[i]; a[i] = a[1 - i]; a[1 - i] = held",
         "a.T[i + 1][::-1][:1] = a[i, 0]",
         "a[i] = a[i][::-1]",
+        "k = i; k += 1; a[i] = a[i] * k + i",
         "x = a[i, i, ...]; x += 1",
         "x = a[:, i].ravel(); x *= 2",
         "x = a[i].ravel(); x *= 2",
@@ -103,6 +104,14 @@ def test_views_of_a_counters_view_are_numpys(owner, key, part):
     host = numpy.arange(36.0).reshape(3, 3, 4) * (1 + 2j)
     with ts.use_backend("cpu"):
         assert_same(ts.fori_loop(1, 2, step, np.asarray(host)), step(1, host))
+
+
+def test_strides_that_leave_a_counters_view_are_refused(backend):
+    def step(i, a):
+        return a + np.lib.stride_tricks.as_strided(a[:, i], (3,), (8,))
+
+    with pytest.raises(IndexError, match="traced index"):
+        ts.fori_loop(0, 1, step, np.asarray(HOST))
 
 
 def test_scan_and_vmap_give_indices_that_make_views(backend):
@@ -144,6 +153,9 @@ def fibonacci(_, state):
         (lambda z: ts.fori_loop(0, 3, lambda i, c: (c[0], c[1] + i * 0.5), (z, np.zeros((), "f4")))[1], 1.5),
         (lambda z: ts.fori_loop(0, 3, lambda i, c: (c[0], ts.cond(i > 1, lambda: i, lambda: c[1])), (z, 0))[1], 2),
         (lambda z: ts.cond(z + 1e-60, lambda z, h: z + h, lambda *_: 0.2, z, 0.1), 0.1),
+        (lambda z: ts.cond(z == 0, lambda: 0.1, lambda: 0.2) * (z + 1), 0.1),
+        (lambda z: ts.cond(z == 0, lambda: 0.1, lambda: 0.2) * np.ones((), "f4"), float(numpy.float32(0.1))),
+        (lambda z: ts.fori_loop(0, 2, lambda i, s: s + np.abs(i * 0.1), 0.0), 0.1),
         (lambda z: ts.jit(lambda z, t: z + (t > 1.7e9))(z, 1.7e9 + 1), 1),
     ],
 )
