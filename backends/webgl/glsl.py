@@ -17,7 +17,7 @@ from twinshade.shared.shapes import ceil_div, round_up
 
 from .capabilities import Capabilities
 from .series import Member, find_series
-from .vertices import OWN_VERTICES, VERSION, received, relay
+from .vertices import OWN_VERTICES, OWN_ZERO, VERSION, received, relay
 
 LAUNCH_WORK = 2**33  # as in a product of 2048³
 
@@ -150,7 +150,8 @@ class GLSL(Writer):
             self.line("gl_PointSize = 1.0;")
         self.lines += ["#else", "flat in int point;"]
         with self.block("void main()"):
-            yield self.bind(counter("point", count), "point")
+            self.line(f"int number = point | ({OWN_ZERO});")
+            yield self.bind(counter("point", count), "number")
         self.lines.append("#endif")
 
     def named(self, stem: str, x: Expr, count: int) -> Expr:

@@ -13,6 +13,10 @@ VERSION = "#version 300 es"
 INNER_TRIANGLE = 4
 OWN_VERTICES = "#ifdef VERTEX"  # in a program that has a vertex shader of its own, for points or a relay
 
+# A zero for each flat input. Mesa's linker looks for arithmetic on those alone, to move it into the vertex shader, and
+# in 26.2 that takes exponential time: a float64 division of two scalars never ends.
+OWN_ZERO = "int(gl_FragCoord.x) >> 30"
+
 _RELAY = f"{OWN_VERTICES}\nlayout(std140) uniform Uniforms {{ ivec4 given["
 _TRIANGLE = """void main() {  // vertices 0 to 2 cover the viewport, and 4 to 6 its lower left half
   vec2 corner = vec2(gl_VertexID & 1, (gl_VertexID >> 1) & 1);
@@ -42,8 +46,9 @@ def received(fields: Sequence[Field], words: int) -> list[str]:
     The linker would cut unread words out of the vertex shader, which no two programs could then share. So all of them
     go into a zero, which only LLVM sees through.
     """
-    values = (_FROM_WORD[field.dtype].format(f"words[{n // 4}].{'xyzw'[n % 4]}") for n, field in enumerate(fields))
+    values = (_FROM_WORD[field.dtype].format(f"words[{n // 4}].{'xyzw'[n % 4]} | zero") for n, field in enumerate(fields))
     return [
+        f"  int zero = {OWN_ZERO};",
         f"  u = Copy({', '.join(values)});",
         f"  ivec4 kept = {' | '.join(f'words[{n}]' for n in range(words // 4))};",
         "  u.width_0 += int((kept.x | kept.y | kept.z | kept.w | 1) == 0);",
