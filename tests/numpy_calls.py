@@ -115,7 +115,7 @@ np.logaddexp2(a, 1), np.bitwise_count(big), np.spacing(f) * 1e7, np.reciprocal(k
 np.add(f, f, dtype=float), np.multiply(i, 2, f, casting="unsafe"), np.sqrt(2.0), np.negative(a, a)
 np.subtract.reduce(a), np.bitwise_or.reduce(i, None), np.maximum.accumulate(v), np.subtract.accumulate(k)
 np.add.outer(k, v), np.add.reduceat(v, [0, 4, 2, 2]), np.subtract.reduceat(a, [0, 2], 1), np.logical_xor.reduce(m, 1)
-w = np.array([100, 1], np.int8); np.maximum.at(w, [0], np.array([300])); np.minimum.at(w, [1], 255); w
+w = np.array([100, 1], np.int8); np.maximum.at(w, [0], np.array([300])); np.minimum.at(w, [1], np.int64(255)); w
 np.random.default_rng(k[0]).random(2), np.random.default_rng(k).random(2), np.fft.fftfreq(k[0]), np.fft.rfftfreq(k[4])
 np.zeros(abs(v[3]))
 np.array_equal(a, None), np.array_equal(a, [[1], [1, 2]]), np.array_equal(k, k.tolist()), np.array_equal(n, n, True)

@@ -6,6 +6,7 @@ import pytest
 import twinshade as ts
 from twinshade.core import trees
 from twinshade.core.arrays import as_exact as wide
+from twinshade.runtime.choice import current_choice
 from twinshade.testing.cases import family_cases
 from twinshade.testing.compare import compare
 
@@ -38,12 +39,26 @@ def check(name, args, most, reference=None):
     assert errors[worst] <= most, f"{name}{[x[worst] for x in args]} is {got[worst]!r}, not {want[worst]!r}"
 
 
+def flushes_subnormals():
+    """A device's own float64 may, as `docs/wide.md` says. Pairs and cpu may not."""
+    device = current_choice().runtime().device
+    is_native = device.info.backend == "webgpu" and device.target.capabilities.wide
+    return is_native and not (wide(np.array([5e-324])) + wide(np.zeros(1))).item()
+
+
+def is_subnormal(x):
+    return (x != 0) & (abs(x) <= np.finfo(float).tiny)
+
+
 def check_elementary(name, rng):
     x = np.concatenate([float_pairs(rng), rng.uniform(-1, 1, (2, 4000)), rng.uniform(-745, 745, (2, 4000))], 1)
     if name == "power":  # the results that need the most of the logarithm
         base = 1 + rng.uniform(-0.5, 1, 4000) * 2.0 ** -rng.choice([0, 0, 9, 40], 4000)
         x = np.concatenate([x, [base, rng.uniform(-700, 700, 4000) / np.log(base)]], 1)
     function = getattr(np, name)
+    if flushes_subnormals():
+        with np.errstate(all="ignore"):
+            x = x[:, ~is_subnormal(function(*x[: function.nin]))]
     check(name, x[: function.nin], 4, lambda *args: function(*map(np.longdouble, args)).astype(float))
 
 

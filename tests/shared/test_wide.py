@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from wide_numbers import check, check_elementary, float_pairs, wide
+from wide_numbers import check, check_elementary, float_pairs, flushes_subnormals, is_subnormal, wide
 
 import twinshade as ts
 from twinshade.shared.dtypes import exact
@@ -17,10 +17,9 @@ def test_float_arithmetic_is_exact(names, way, rng):
     for name in names.split():
         is_rough = way == "webgpu natively" and name in ("divide", "sqrt")
         operands = x[: getattr(np, name).nin]
-        if way == "webgpu natively" and not (wide(np.array([5e-324])) + wide(np.zeros(1))).item():  # it may flush
+        if flushes_subnormals():
             with np.errstate(all="ignore"):
-                sizes = abs(np.array([*operands, getattr(np, name)(*operands)]))
-            operands = operands[:, ~((sizes > 0) & (sizes <= np.finfo(float).tiny)).any(0)]
+                operands = operands[:, ~is_subnormal(np.array([*operands, getattr(np, name)(*operands)])).any(0)]
         check(name, operands, 2 * is_rough)
 
 
