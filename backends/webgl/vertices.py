@@ -46,7 +46,9 @@ def received(fields: Sequence[Field], words: int) -> list[str]:
     The linker would cut unread words out of the vertex shader, which no two programs could then share. So all of them
     go into a zero, which only LLVM sees through.
     """
-    values = (_FROM_WORD[field.dtype].format(f"words[{n // 4}].{'xyzw'[n % 4]} | zero") for n, field in enumerate(fields))
+    values = (
+        _FROM_WORD[field.dtype].format(f"words[{n // 4}].{'xyzw'[n % 4]} | zero") for n, field in enumerate(fields)
+    )
     return [
         f"  int zero = {OWN_ZERO};",
         f"  u = Copy({', '.join(values)});",
