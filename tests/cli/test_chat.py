@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 from language_models import write_folder
-from support import run_python
+from support import posix_only, run_python
 
 import twinshade as ts
 from twinshade.cli import main
@@ -48,6 +48,7 @@ def test_a_pipe_follows_the_prompt(folder, monkeypatch, capsys):
     assert "Loading" in err and re.search(r"wrote 5, [\d,.]+ tokens/s", err)
 
 
+@posix_only  # Windows reports it as an invalid argument
 def test_a_reader_that_leaves_early_ends_it_quietly(folder):
     code = f"""
         import os, sys
