@@ -112,10 +112,6 @@ def _kind(x: Any) -> Any:
     return number_type(x) if type(x) is Array and x._node.weak else x.dtype
 
 
-def _mask(where: Any) -> Array:
-    return value(xp.asarray(where).astype(bool, casting="safe"))
-
-
 def _only(out: Any) -> Any:
     return out[0] if isinstance(out, tuple) else out
 
@@ -260,12 +256,12 @@ class ufunc:
         # The engine's functions type a Python number as NumPy does, and know shorter ways for some, as in x ** 2.
         is_weak = loop[0] is loop[self.nin - 1] and loop[0] is not BOOL and not all(type(x) in NUMBERS for x in inputs)
         given = [x if is_weak and type(x) in NUMBERS else value(x, own) for x, own in zip(inputs, loop, strict=False)]
-        if where is not True and current() is not PLAIN:  # the slope of an element left out may be NaN
-            mask = _mask(where)
+        mask = None if where is True else value(xp.asarray(where).astype(bool, casting="safe"))
+        if mask is not None and current() is not PLAIN:  # the slope of an element left out may be NaN
             given = [ts.where(mask, x, ts.stop_gradient(x)) if type(x) is Array else x for x in given]
         found = self._function(*given, **core)
         results = [
-            self._deliver(cast(x, own), place, where, inputs, order)
+            self._deliver(cast(x, own), place, mask, inputs, order)
             for x, own, place in zip(found if self.nout > 1 else [found], loop[self.nin :], outs, strict=True)
         ]
         return tuple(results) if self.nout > 1 else results[0]
@@ -283,9 +279,8 @@ class ufunc:
             raise DTypeError(f"{self.__name__}: out must hold arrays")
         return outs
 
-    def _deliver(self, x: Array, out: Any, where: Any, inputs: Sequence[Any], order: Any) -> Any:
-        if where is not True:
-            mask = _mask(where)
+    def _deliver(self, x: Array, out: Any, mask: Array | None, inputs: Sequence[Any], order: Any) -> Any:
+        if mask is not None:
             x = ts.where(mask, *((x, ts.zeros((), x.dtype)) if out is None else (value(x, out.dtype), value(out))))
         if out is None:
             refuse(self.__name__, order=bool(self.signature) and order not in "KC")
