@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import track
 
 import twinshade as ts
-from twinshade.runtime.choice import current_choice
+from twinshade.runtime.choice import current_target
 from twinshade.shared.contract.device import DeviceInfo
 from twinshade.testing.forms import form_cases, under_each_schedule
 
@@ -23,7 +23,7 @@ def describe(info: DeviceInfo) -> dict[str, Any]:
     entry: dict[str, Any] = dataclasses.asdict(info)
     try:
         with ts.use_backend(info.backend, info.index):
-            features = getattr(current_choice().runtime().device.target, "capabilities", None)
+            features = getattr(current_target(), "capabilities", None)
             entry["features"] = features and dataclasses.asdict(features)
             cases = track(form_cases(), f"{info.backend}:{info.index}", console=Console(stderr=True), transient=True)
             entry["forms"] = {case.name: [x._asdict() for x in under_each_schedule(case)] for case in cases}
