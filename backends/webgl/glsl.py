@@ -33,6 +33,8 @@ _HELPERS = {
   bool normal = min(e.x, min(e.y, e.z)) > 0 && max(e.x, max(e.y, e.z)) < 255;
   return intBitsToFloat(bits.z + (normal ? int(roundEven(float(rest) / float(m.y))) : 0));
 }""",
+    # NVIDIA's OpenGL compiler (580) gets some nests of `||` and `?:` wrong, as in `all(abs(x) >= 0)` in pairs of words.
+    "either": "bool either(bool a, bool b) { return bool(uint(a) | uint(b)); }",
     # A derivative is the right fragment's value less the left one's. With the left negated, it is their exact sum.
     "exchanged": """vec4 exchanged(vec4 left, vec4 right, int side) {
   float flip = side == 0 ? -1.0 : 1.0;
@@ -97,6 +99,8 @@ class GLSL(Writer):
     def special(self, x: Expr, args: Sequence[str]) -> str | None:
         if x.kind == "select":
             return f"({args[0]} ? {args[1]} : {args[2]})"
+        if x.kind == "or" and x.dtype is BOOL and self._hardware:
+            return self.call("either", args)
         if x.kind == "byte":
             is_signed = x.dtype.kind == "i"
             return f"(({args[0]} << (24 - {args[1]})) >> 24)" if is_signed else f"(({args[0]} >> {args[1]}) & 255u)"

@@ -125,8 +125,8 @@ def terms_per_fetch(kernel: Kernel, *roots: Expr) -> int:
     if _is_long(kernel):
         return 1
     position, axis = kernel.main_position(roots), kernel.axis
-    if position is None or axis is None:
-        return 4
+    if position is None or axis is None or any(is_wide(x.dtype) for x in roots):
+        return 4  # a whole quad's worth of products in pairs takes a driver minutes to compile
     first, second = (rewrite.substitute(position, {axis: const(k)}) for k in (0, 1))
     for run in (8, 16, 32, 64) if first is second else ():
         if kernel.extent % run == 0 and rewrite.substitute(position, {axis: const(run)}) - first is const(4):

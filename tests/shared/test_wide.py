@@ -66,3 +66,24 @@ def test_each_form_keeps_64_bits(way, rng):
     ts.compute(x)
     x[5, 3:9] = a[5, 3:9] = 0.1
     np.testing.assert_array_equal(x.T, a.T)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xp, x: xp.all(abs(x[:4]) >= 0),
+        lambda xp, x: xp.where(x < -1, 0.7, xp.where(x > 0.1, 0.3, x)),
+        lambda xp, x: xp.where(x >= 0.5, 0.5, xp.maximum(x, 0)),
+        lambda xp, x: (x != 0.1) & (x >= 0),
+    ],
+)
+def test_comparisons_nest(function, way, rng):
+    """NVIDIA's OpenGL compiler gets each of these wrong where it is spelled with `||`."""
+    x = rng.standard_normal(12)
+    np.testing.assert_array_equal(function(ts, wide(x)), function(np, x), strict=True)
+
+
+def test_a_packed_product_stays_short_enough_to_compile():
+    matrix = ts.packed(np.zeros(42 * 512, np.uint8), "uint4", (42, 1024))
+    launches = ts.explain(lambda v: matrix @ v, wide(np.ones(1024)), backend="webgpu").launches
+    assert 0 < max(launch.source.count("f64_mul(") for launch in launches) < 50
