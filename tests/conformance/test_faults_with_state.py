@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -22,7 +23,7 @@ def run_job(job, name, folder, code):
         start = lambda: stateful_jobs.JOBS[{job!r}](pathlib.Path({str(folder)!r}))
         (work := start())()
     """
-    path = os.pathsep.join(map(str, (ROOT, ROOT / "tests")))
+    path = os.pathsep.join(map(str, (ROOT, ROOT / "tests", *sys.path)))
     return run_python(opening + code, timeout=600, TWINSHADE_BACKEND=name, PYTHONPATH=path)
 
 
@@ -34,6 +35,8 @@ def test_threads_share_a_job(job, name, tmp_path):
 
     with ts.use_backend(name):
         work = JOBS[job](tmp_path)
+        if job == "compiled_module":
+            work()  # while PyTorch traces, it patches every thread's modules
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(repeat, range(4))) == [10] * 4
 

@@ -12,6 +12,7 @@ from support import assert_close, sample
 import twinshade as ts
 
 os.environ.setdefault("KERAS_BACKEND", "torch")
+os.environ.setdefault("KERAS_TORCH_DEVICE", "cpu")  # with CUDA, the reference would round to TF32
 keras = pytest.importorskip("keras")
 h5py = pytest.importorskip("h5py")
 L = keras.layers

@@ -26,7 +26,7 @@ from language_models import (
 )
 from pages import run_page
 from scipy.special import log_softmax
-from support import BACKENDS, ROOT, cached_file, sample
+from support import BACKENDS, ROOT, cached_file, sample, skip_if_unreachable
 
 import twinshade as ts
 from twinshade.text import sampling
@@ -100,7 +100,8 @@ def test_sampling_draws_from_what_transformers_keeps(cuts, backend, rng):
 
 @pytest.mark.parametrize("name", sample(BACKENDS, 0))
 def test_smollm2(name):
-    model, tokenizer = reference(SMOL), transformers.AutoTokenizer.from_pretrained(SMOL)
+    with skip_if_unreachable():
+        model, tokenizer = reference(SMOL), transformers.AutoTokenizer.from_pretrained(SMOL)
     messages = [{"role": "user", "content": "Tell me a long story about a lighthouse."}]
     ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
     want = model.generate(torch.tensor([ids]), max_new_tokens=64, do_sample=False)[0, len(ids) :]
@@ -113,6 +114,8 @@ def test_smollm2(name):
 
 @pytest.mark.parametrize("name", sample(["webgl"], 0))
 def test_the_manual(name):
+    with skip_if_unreachable():
+        smol_folder()
     with ts.use_backend(name):
         page = run_page("text.md")
     assert "Paris" in page["answer"] and "three" in page["both"][0] and page["logits"].shape == (4, 49152)

@@ -12,7 +12,7 @@ nn, F = torch.nn, torch.nn.functional
 DOUBLE = {"dtype": torch.float64}
 
 FUNCTIONS = {
-    "arithmetic": lambda x: (x * 0.1 + 1.7e9).diff() / 3 + x[..., 1:].abs() ** 0.3 - x[..., 1:].clamp(-0.1, 0.7),
+    "arithmetic": lambda x: (x * 0.1 + 1.7).diff() / 3 + x[..., 1:].abs() ** 0.3 - x[..., 1:].clamp(-0.1, 0.7),
     "choices": lambda x: torch.where(x > 0.1, 0.3, x).masked_fill(x < -1, 0.7) + torch.full_like(x, 0.1),
     "ranges": lambda x: x * torch.arange(0.1, 0.65, 0.1, **DOUBLE) + torch.linspace(0.1, 0.8, 6, **DOUBLE),
     "hashes": lambda x: ((x.argmax(-1) + 2**40) * 6364136223846793005 ^ (x * 1e15).long().sum(-1)) >> 3,
@@ -41,6 +41,15 @@ def test_function(name, way, rng):
     x = torch.from_numpy(rng.standard_normal((2, 4, 5, 6)))
     got = ts.from_torch(Calling(FUNCTIONS[name]), x, precision="exact")(x)
     assert_same(torch.from_numpy(np.asarray(got)), FUNCTIONS[name](x))
+
+
+def test_a_large_offset_cancels(way, rng):
+    """A driver with native types may regroup, as `docs/wide.md` says, and so never add the offset at all."""
+    x = torch.from_numpy(rng.standard_normal((5, 6)))
+    found = ts.from_torch(Calling(lambda x: (x * 0.1 + 1.7e9).diff()), x, precision="exact")(x)
+    got, regrouped = torch.from_numpy(np.asarray(found)), (x * 0.1).diff()
+    if way != "webgpu natively" or not torch.allclose(got, regrouped, rtol=1e-12, atol=1e-12):
+        assert_same(got, (x * 0.1 + 1.7e9).diff())
 
 
 def test_training_in_float64(way):
