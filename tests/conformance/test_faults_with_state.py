@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from stateful_jobs import JOBS
-from support import LOSE, ROOT, resident_bytes, run_python, sample
+from support import LOSE, resident_bytes, run_python, sample
 
 import twinshade as ts
 from twinshade.runtime.choice import current_choice
@@ -23,8 +23,7 @@ def run_job(job, name, folder, code):
         start = lambda: stateful_jobs.JOBS[{job!r}](pathlib.Path({str(folder)!r}))
         (work := start())()
     """
-    path = os.pathsep.join(map(str, (ROOT, ROOT / "tests", *sys.path)))
-    return run_python(opening + code, timeout=600, TWINSHADE_BACKEND=name, PYTHONPATH=path)
+    return run_python(opening + code, timeout=600, TWINSHADE_BACKEND=name, PYTHONPATH=os.pathsep.join(sys.path))
 
 
 @EACH

@@ -48,8 +48,8 @@ def test_a_large_offset_cancels(way, rng):
     x = torch.from_numpy(rng.standard_normal((5, 6)))
     found = ts.from_torch(Calling(lambda x: (x * 0.1 + 1.7e9).diff()), x, precision="exact")(x)
     got, regrouped = torch.from_numpy(np.asarray(found)), (x * 0.1).diff()
-    if way != "webgpu natively" or not torch.allclose(got, regrouped, rtol=1e-12, atol=1e-12):
-        assert_same(got, (x * 0.1 + 1.7e9).diff())
+    regroups = way == "webgpu natively" and torch.allclose(got, regrouped, rtol=1e-12, atol=1e-12)
+    assert_same(got, regrouped if regroups else (x * 0.1 + 1.7e9).diff())
 
 
 def test_training_in_float64(way):
