@@ -1,10 +1,12 @@
 """What a killed writer leaves is removed by the next one, and nothing else is."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import link
 
 import twinshade as ts
 from twinshade.runtime import disk_cache
@@ -29,7 +31,8 @@ write(pathlib.Path(sys.argv[3]))
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_writers_files_stay_until_it_is_killed(kind, tmp_path):
     command = [sys.executable, "-c", STALLED, __file__, kind, tmp_path]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as writer:
         assert writer.stdout.readline().strip() == b"about to move"
         partial = set(tmp_path.rglob("*"))
         WRITERS[kind](tmp_path)
@@ -43,7 +46,7 @@ def test_the_users_files_stay_whatever_their_names(tmp_path):
     for name in ("mine/lock", "mine/files/a", ".twinshade-a.partial/lock", f".twinshade-{'1' * 16}.partial/files/a"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    (tmp_path / f".twinshade-{'2' * 16}.partial").symlink_to("mine")
+    link(tmp_path / f".twinshade-{'2' * 16}.partial", "mine")
     (tmp_path / f".twinshade-{'3' * 16}.partial").touch()
     before = set(tmp_path.rglob("*"))
     WRITERS["save"](tmp_path)
